@@ -1,0 +1,116 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "uniquant/cpu/staging.hpp"
+
+namespace uniquant::detail {
+
+struct DequantizeJob {
+  const DequantizeKernels& kernels;
+  Packed<const std::uint8_t> packed;
+  Sink sink;
+  bool literal;
+  bool balanced;
+  bool streaming = packed.layout.size() * size_of(sink.type) >= tuning::streaming_bytes;
+  Tiling tiling{packed.layout};
+};
+
+/// One thread's walk over tiles: load the scales, unpack the codes, decode them.
+class Dequantizer {
+ public:
+  explicit Dequantizer(const DequantizeJob& job) noexcept : job_(job), kernels_(job.kernels) {}
+
+  /// False at the first tile with a scale that is not finite.
+  [[gnu::noinline]] bool run(std::size_t first_tile, std::size_t end_tile) noexcept {
+    const Tiling& tiling = job_.tiling;
+    bool valid = true;
+    for (std::size_t tile = first_tile; valid && tile < end_tile; ++tile) {
+      valid = tiling.is_strided() ? dequantize(tiling.panel(tile)) : dequantize(tiling.strip(tile));
+    }
+    if (job_.streaming) kernels_.finish_streaming();
+    return valid;
+  }
+
+ private:
+  bool dequantize(const Strip& strip) noexcept {
+    if (strip.values.width == 0) return true;
+    if (!load_decoders(strip.first_pack, strip.packs)) return false;
+    job_.tiling.update(bounds_, strip);
+    decode(strip.values, bounds_.any_start);
+    return true;
+  }
+
+  bool dequantize(const Panel& panel) noexcept {
+    if (!load_decoders(panel.first_pack, panel.values.width)) return false;
+    for (std::size_t row = 0; row < panel.values.rows;) {
+      const Band band = panel.band_at(row);
+      decode(band, band.width);
+      row += band.rows;
+    }
+    return true;
+  }
+
+  bool load_decoders(std::size_t first_pack, std::size_t packs) noexcept {
+    return kernels_.load_decoders(format(), job_.packed.scales_from(first_pack),
+                                  job_.packed.zero_points_from(first_pack), packs, job_.literal,
+                                  job_.balanced, decoders_);
+  }
+
+  /// `offsets` is the bitwise or of where the band's runs start and end.
+  void decode(const Band& band, std::size_t offsets) noexcept {
+    const Sink& sink = job_.sink;
+    const bool whole_vectors = (offsets & (kernels_.lanes - 1)) == 0;
+    const ConstRows codes = codes_are_bytes(format()) && whole_vectors
+                                ? ConstRows{job_.packed.codes + band.first, band.pitch}
+                                : read_codes(band);
+    const bool in_place = sink.type == ScalarType::Float32 && whole_vectors &&
+                          !decoders_.may_overflow && sink.holds(band, 0);
+    const MutableRows values = in_place
+                                   ? MutableRows{sink.address(band.first), sink.row_bytes(band)}
+                                   : MutableRows{values_.bytes(), band.width * sizeof(float)};
+    const bool streamed = job_.streaming && in_place &&
+                          (reinterpret_cast<std::uintptr_t>(values.data) | values.stride) % 16 == 0;
+    if (job_.tiling.is_strided()) {
+      kernels_.decode_columns(decoders_, codes, band, streamed, values);
+    } else {
+      kernels_.decode_packs(decoders_, codes[0], bounds_, streamed, values[0]);
+    }
+    if (in_place) return;
+    sink.for_each_run(band, [&](std::uint8_t* to, std::size_t count, std::size_t offset) {
+      kernels_.narrow(sink.type, values_.data() + offset, count, to);
+    });
+  }
+
+  /// Unpacks a band's codes to the stage.
+  ConstRows read_codes(const Band& band) noexcept {
+    const Band runs = band.joined();
+    for (std::size_t row = 0; row < runs.rows; ++row) {
+      const CodeRun run(format().bits, runs.first + row * runs.pitch, runs.width);
+      const std::size_t count = run.lead + runs.width;
+      const std::uint8_t* const from = job_.packed.codes + run.first_byte;
+      std::uint8_t* const to = codes_.data() + row * runs.width;
+      if (!run.exact) std::memcpy(dense_.data(), from, packed_size(count, format().bits));
+      // The codes that lead the run land on the end of the row before, which is put back.
+      std::uint64_t previous = 0;
+      if (run.lead != 0) std::memcpy(&previous, to - sizeof previous, sizeof previous);
+      kernels_.unpack_codes(format(), run.exact ? from : dense_.data(), count, to - run.lead);
+      if (run.lead != 0) std::memcpy(to - sizeof previous, &previous, sizeof previous);
+    }
+    return {codes_.data(), band.width};
+  }
+
+  [[nodiscard]] const FormatSpec& format() const noexcept { return job_.packed.format; }
+
+  const DequantizeJob& job_;
+  const DequantizeKernels& kernels_;
+  Bounds bounds_;
+  Decoders decoders_;
+  CodeStage dense_;
+  CodeStage codes_;
+  ValueStage values_;
+};
+
+}  // namespace uniquant::detail

@@ -1,0 +1,94 @@
+#pragma once
+
+// Running the kernels over a whole tensor, on one thread or several.
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <mutex>
+#include <vector>
+
+#include "uniquant/cpu/dequantizer.hpp"
+#include "uniquant/cpu/float_environment.hpp"
+#include "uniquant/cpu/parallel.hpp"
+#include "uniquant/cpu/quantizer.hpp"
+
+namespace uniquant::detail {
+
+/// Gives tasks of about `tuning::task_values`, in multiples of `unit` tiles, to the workers.
+template <class Walker, class Job>
+bool run_tiles(const Job& job, const Workers& workers, std::size_t unit = 1) {
+  const std::size_t tiles = job.tiling.count();
+  const std::size_t wanted =
+      workers.count() == 1 ? 1 : ceil_div(job.packed.layout.size(), tuning::task_values);
+  const std::size_t step = ceil_div(tiles / unit, wanted) * unit;
+  std::atomic<bool> failed = false;
+  workers.for_each(ceil_div(tiles, step), [&](std::size_t task) {
+    const DefaultFloatEnvironment environment;
+    if (!failed && !Walker(job).run(task * step, std::min(tiles, (task + 1) * step))) failed = true;
+  });
+  return !failed;
+}
+
+/// The extents of a few long packs, with each pack shared among the workers.
+inline std::vector<scalar::Extent> measure_long_packs(const QuantizeJob& job,
+                                                      const Workers& workers) {
+  const std::size_t pieces = ceil_div(job.tiling.pack_size(), tuning::task_values);
+  std::vector<scalar::Extent> extents(job.packed.layout.pack_count());
+  std::mutex mutex;
+  workers.for_each(extents.size() * pieces, [&](std::size_t task) {
+    const DefaultFloatEnvironment environment;
+    const std::size_t pack = task / pieces;
+    const std::size_t first = job.tiling.start_of(pack) + task % pieces * tuning::task_values;
+    const std::size_t end = std::min(first + tuning::task_values, job.tiling.start_of(pack + 1));
+    const scalar::Extent extent = Quantizer(job).measure(first, end);
+    const std::lock_guard lock(mutex);
+    extents[pack] = scalar::merge(extents[pack], extent);
+  });
+  return extents;
+}
+
+/// False if the source holds a value that the format cannot; `packed` is then unfinished.
+[[nodiscard]] inline bool run(const QuantizeKernels& kernels, const Source& source,
+                              const Packed<std::uint8_t>& packed, const Workers& workers) {
+  if (packed.layout.size() == 0) return true;
+  packed.codes[packed_size(packed.layout.size(), packed.format.bits) - 1] = 0;  // its spare bits
+  QuantizeJob job{kernels, source, packed};
+  std::vector<scalar::Extent> extents;
+  if (workers.count() > 1 && !job.tiling.is_strided() &&
+      job.tiling.pack_size() > tuning::task_values) {
+    extents = measure_long_packs(job, workers);
+    job.extents = extents.data();
+  }
+  return run_tiles<Quantizer>(job, workers, extents.empty() ? job.tiling.strips_per_pack() : 1);
+}
+
+inline void run(const DequantizeKernels& kernels, const Packed<const std::uint8_t>& packed,
+                const Sink& sink, bool literal, bool balanced, const Workers& workers) {
+  if (packed.layout.size() == 0) return;
+  if (!run_tiles<Dequantizer>(DequantizeJob{kernels, packed, sink, literal, balanced}, workers)) {
+    throw Error("a scale is NaN or infinite, so the quantized tensor is damaged");
+  }
+}
+
+/// Adds up the same pieces in the same order on any number of threads.
+[[nodiscard]] inline ErrorStats run(const CompareKernels& kernels, const Source& original,
+                                    const Source& decoded, std::size_t count,
+                                    const Workers& workers) {
+  std::vector<ErrorStats> pieces(ceil_div(count, tuning::task_values));
+  workers.for_each(pieces.size(), [&](std::size_t task) {
+    const DefaultFloatEnvironment environment;
+    ValueReader before(kernels, original);
+    ValueReader after(kernels, decoded);
+    const std::size_t end = std::min(count, (task + 1) * tuning::task_values);
+    for (std::size_t i = task * tuning::task_values; i < end; i += tuning::stage_values) {
+      const Band band{i, std::min(tuning::stage_values, end - i)};
+      pieces[task] += kernels.compare(before.read(band)[0], after.read(band)[0], band.width);
+    }
+  });
+  ErrorStats total;
+  for (const ErrorStats& piece : pieces) total += piece;
+  return total;
+}
+
+}  // namespace uniquant::detail

@@ -1,0 +1,132 @@
+#pragma once
+
+// What an instruction set supplies: loops over one tile, and the arrays that they pass along.
+// Kernels see only floats and byte-sized codes. The code that walks the tiles and calls them
+// (quantizer.hpp, dequantizer.hpp) is compiled once for all instruction sets, formats and types.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "uniquant/cpu/elements.hpp"
+#include "uniquant/pack/reference.hpp"
+#include "uniquant/value/error_stats.hpp"
+
+namespace uniquant::detail {
+
+/// Uninitialized room for `Count` of `T`, and for the vectors that run over their end.
+template <class T, std::size_t Count>
+struct alignas(64) Stage {
+  Stage() {}  // NOLINT: zeroing it would take as long as the work
+
+  T* data() noexcept { return items.data(); }
+  [[nodiscard]] const T* data() const noexcept { return items.data(); }
+  std::uint8_t* bytes() noexcept { return reinterpret_cast<std::uint8_t*>(items.data()); }
+
+  std::array<T, Count + 128> items;
+};
+
+template <class T>
+using PerPack = Stage<T, std::max(tuning::strip_packs, tuning::panel_width)>;
+
+/// See `Extent`. Lanes past the last pack hold zero.
+struct Extents {
+  PerPack<std::int32_t> low;
+  PerPack<std::int32_t> high;
+};
+
+/// See `Encoder`.
+struct Encoders {
+  PerPack<float> high;
+  PerPack<float> low;
+  PerPack<std::int32_t> offset;
+  bool divide = false;
+};
+
+/// See `Decoder`.
+struct Decoders {
+  PerPack<float> step;
+  PerPack<std::int32_t> origin;
+  bool may_overflow = false;
+};
+
+/// Prefetches for a later tile while this one is worked on. Measuring asks for one half of it and
+/// encoding for the other, so that memory is busy during both.
+struct Lookahead {
+  std::uintptr_t address;
+  std::size_t half_size;  ///< Of an element.
+
+  static Lookahead of(const Source& source, std::size_t first, std::size_t bytes_ahead) noexcept {
+    return {reinterpret_cast<std::uintptr_t>(source.address(first)) + bytes_ahead,
+            size_of(source.type) / 2};
+  }
+
+  [[nodiscard]] constexpr Lookahead after(std::size_t values) const noexcept {
+    return {address + values * half_size, half_size};
+  }
+};
+
+/// Kernels hold codes as signed bytes, so that one saturating narrowing serves both schemes. This
+/// is what they subtract from a code to get there.
+template <AnyFormat F>
+constexpr std::int32_t code_bias(const F& format) noexcept {
+  return format.scheme == Scheme::Symmetric ? 0 : 1 << (format.bits - 1);
+}
+
+/// A run-time format as the type that a kernel was instantiated for.
+template <AnyFormat F>
+constexpr F format_as(const FormatSpec& format) noexcept {
+  if constexpr (StaticFormat<F>) {
+    return {};
+  } else {
+    return format;
+  }
+}
+
+using ConstRows = Rows<const std::uint8_t>;
+using MutableRows = Rows<std::uint8_t>;
+
+// Each function is described where it is defined, in cpu/kernels/. All of them read and write whole
+// vectors, so a run whose length is no multiple of `lanes` must have room after it.
+
+struct ReadKernels {
+  std::size_t lanes;
+  void (*widen)(ScalarType, const std::uint8_t* from, std::size_t count, float* to);
+};
+
+struct QuantizeKernels : ReadKernels {
+  scalar::Extent (*measure_range)(const std::uint8_t* values, std::size_t count, Lookahead);
+  void (*measure_packs)(const std::uint8_t* values, const Bounds&, Lookahead, Extents&);
+  void (*measure_columns)(ConstRows values, const Band&, Lookahead, Extents&);
+  bool (*derive_encoders)(const FormatSpec&, const Extents&, std::size_t packs, Encoders&,
+                          std::uint8_t* scales, std::uint8_t* zero_points);
+  void (*encode_packs)(const FormatSpec&, const Encoders&, const std::uint8_t* values,
+                       const Bounds&, Lookahead, std::uint8_t* codes);
+  void (*encode_columns)(const FormatSpec&, const Encoders&, ConstRows values, const Band&,
+                         Lookahead, MutableRows codes);
+  void (*pack_codes)(const FormatSpec&, const std::uint8_t* from, std::size_t count,
+                     std::uint8_t* to);
+};
+
+struct DequantizeKernels {
+  std::size_t lanes;
+  bool (*load_decoders)(const FormatSpec&, const std::uint8_t* scales,
+                        const std::uint8_t* zero_points, std::size_t packs, bool literal,
+                        bool balanced, Decoders&);
+  void (*unpack_codes)(const FormatSpec&, const std::uint8_t* from, std::size_t count,
+                       std::uint8_t* to);
+  void (*decode_packs)(const Decoders&, const std::uint8_t* codes, const Bounds&, bool streamed,
+                       std::uint8_t* values);
+  void (*decode_columns)(const Decoders&, ConstRows codes, const Band&, bool streamed,
+                         MutableRows values);
+  void (*finish_streaming)();
+  void (*narrow)(ScalarType, const float* from, std::size_t count, std::uint8_t* to);
+};
+
+struct CompareKernels : ReadKernels {
+  ErrorStats (*compare)(const std::uint8_t* original, const std::uint8_t* decoded,
+                        std::size_t count);
+};
+
+}  // namespace uniquant::detail

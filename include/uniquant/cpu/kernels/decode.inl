@@ -1,0 +1,91 @@
+// From scales and codes to values.
+
+/// Up to this scale, no code decodes past float's range.
+inline constexpr std::int32_t largest_safe_scale = power_of_two<118>;
+
+/// False if a scale is NaN or infinite, which no quantizer writes.
+template <AnyFormat F>
+[[gnu::flatten]] bool load_decoders(const FormatSpec& spec, const std::uint8_t* scales,
+                                    const std::uint8_t* zero_points, std::size_t packs,
+                                    bool literal, bool balanced, Decoders& decoders) {
+  const F format = format_as<F>(spec);
+  const std::size_t scale_size = size_of(format.scale_type);
+  const bool symmetric = format.scheme == Scheme::Symmetric;
+  PerPack<std::uint8_t> staged_zero_points;
+  if (!symmetric) std::memcpy(staged_zero_points.data(), zero_points, packs);
+  Ints largest_scale = splat(0);
+  for (std::size_t i = 0; i < packs; i += lanes) {
+    const Floats scale = i + lanes <= packs
+                             ? load_as(format.scale_type, scales + i * scale_size)
+                             : load_few(format.scale_type, scales + i * scale_size, packs - i);
+    const Ints zero_point = symmetric ? splat(0) : load_bytes(staged_zero_points.data() + i) & 0xff;
+    const Decoder decoder = decoder_of(format, scale, zero_point, literal, balanced);
+    store(decoders.step.data() + i, decoder.step);
+    store(decoders.origin.data() + i, decoder.origin - code_bias(format));
+    largest_scale = max(largest_scale, magnitude_of(scale));
+  }
+  decoders.may_overflow = any_above(largest_scale, largest_safe_scale);
+  return !decoders.may_overflow || !any_above(largest_scale, largest_float);
+}
+
+/// Decodes `Vectors` vectors from `first` on.
+template <std::size_t Vectors, class DecoderAt>
+void decode_vectors(const std::uint8_t* codes, std::size_t first, const DecoderAt& decoder_at,
+                    bool streamed, std::uint8_t* values) {
+  std::array<Floats, Vectors> decoded;  // NOLINT(*-member-init)
+#pragma GCC unroll 4
+  for (std::size_t k = 0; k < Vectors; ++k) {
+    const Decoder decoder = decoder_at(first + k * lanes);
+    decoded[k] = scaled(load_bytes(codes + first + k * lanes) - decoder.origin, decoder.step);
+  }
+  std::uint8_t* const to = values + first * sizeof(float);
+  if (has_streaming && streamed) {
+#pragma GCC unroll 4
+    for (std::size_t k = 0; k < Vectors; ++k) stream(to + k * sizeof(Floats), decoded[k]);
+  } else {
+#pragma GCC unroll 4
+    for (std::size_t k = 0; k < Vectors; ++k) store(to + k * sizeof(Floats), decoded[k]);
+  }
+}
+
+/// The values past the end of a run are overwritten by the next one, or never used.
+template <class DecoderAt>
+void decode_run(const std::uint8_t* codes, std::size_t count, const DecoderAt& decoder_at,
+                bool streamed, std::uint8_t* values) {
+  std::size_t i = 0;
+  for (; i + block <= count; i += block) {
+    decode_vectors<block / lanes>(codes, i, decoder_at, streamed, values);
+  }
+  for (; i < count; i += lanes) decode_vectors<1>(codes, i, decoder_at, streamed, values);
+}
+
+template <AnyFormat F>
+[[gnu::flatten]] void decode_packs(const Decoders& decoders, const std::uint8_t* codes,
+                                   const Bounds& bounds, bool streamed, std::uint8_t* values) {
+  const std::size_t packs = bounds.packs;
+  const auto decode = [&](std::size_t pack, std::size_t start, std::size_t length) {
+    const Decoder decoder{splat(decoders.step.data()[pack]), splat(decoders.origin.data()[pack])};
+    decode_run(
+        codes + start, length, [&](std::size_t) { return decoder; }, streamed,
+        values + start * sizeof(float));
+  };
+  if constexpr (constexpr std::size_t fixed = fixed_pack_size<F>; fixed != 0) {
+    if (bounds.full_size == fixed) {
+      for (std::size_t i = 0; i < packs; ++i) decode(i, i * fixed, fixed);
+      return;
+    }
+  }
+  for (std::size_t i = 0; i < packs; ++i) decode(i, bounds.start(i), bounds.length(i));
+}
+
+[[gnu::flatten]] inline void decode_columns(const Decoders& decoders, ConstRows codes,
+                                            const Band& rows, bool streamed, MutableRows values) {
+  const Band band = rows;  // a copy, which stores to `values` cannot change
+  const auto decoder_at = [&](std::size_t column) {
+    return Decoder{load<Floats>(decoders.step.data() + column),
+                   load<Ints>(decoders.origin.data() + column)};
+  };
+  for (std::size_t row = 0; row < band.rows; ++row) {
+    decode_run(codes[row], band.width, decoder_at, streamed, values[row]);
+  }
+}

@@ -1,0 +1,164 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "uniquant/cpu/copy_bits.hpp"
+#include "uniquant/cpu/staging.hpp"
+
+namespace uniquant::detail {
+
+struct QuantizeJob {
+  const QuantizeKernels& kernels;
+  Source source;
+  Packed<std::uint8_t> packed;
+  Tiling tiling{packed.layout};
+  /// For packs of several strips: their extents, if they were measured beforehand.
+  const scalar::Extent* extents = nullptr;
+};
+
+/// One thread's walk over tiles: measure the packs, derive their scales, encode, pack the codes.
+class Quantizer {
+ public:
+  explicit Quantizer(const QuantizeJob& job) noexcept
+      : job_(job), kernels_(job.kernels), values_(job.kernels, job.source) {}
+
+  /// False at the first tile with a value that the format cannot hold.
+  [[gnu::noinline]] bool run(std::size_t first_tile, std::size_t end_tile) noexcept {
+    for (std::size_t tile = first_tile; tile < end_tile; ++tile) {
+      if (!(job_.tiling.is_strided() ? quantize_panel(tile) : quantize_strip(tile))) return false;
+    }
+    return true;
+  }
+
+  /// The extent of the elements [first, end).
+  [[gnu::noinline]] scalar::Extent measure(std::size_t first, std::size_t end) noexcept {
+    scalar::Extent extent{};
+    for (; first < end; first += tuning::stage_values) {
+      const Band band{first, std::min(tuning::stage_values, end - first)};
+      const Lookahead ahead = lookahead(band, band.width * size_of(job_.source.type));
+      extent = scalar::merge(extent, kernels_.measure_range(values_.read(band)[0], band.width, ahead));
+    }
+    return extent;
+  }
+
+ private:
+  bool quantize_strip(std::size_t tile) noexcept {
+    const Tiling& tiling = job_.tiling;
+    const Strip strip = tiling.strip(tile);
+    const Band& band = strip.values;
+    if (band.width == 0) return true;
+    const bool is_piece = tiling.strips_per_pack() > 1;
+    const bool starts_pack = !is_piece || band.first == tiling.start_of(strip.first_pack);
+    if (is_piece && (starts_pack || job_.extents != nullptr)) measure_long_pack(strip.first_pack);
+
+    tiling.update(bounds_, strip);
+    const bool whole_vectors = values_.whole_vectors(bounds_.any_start);
+    const std::uint8_t* const values = values_.read(band, whole_vectors)[0];
+    const std::size_t pack_bytes =
+        std::min(tiling.pack_size(), tuning::task_values) * size_of(job_.source.type);
+    const Lookahead ahead = lookahead(band, std::max(tuning::prefetch_bytes, pack_bytes));
+    if (!is_piece) kernels_.measure_packs(values, bounds_, ahead, extents_);
+    if (!derive_encoders(strip.first_pack, strip.packs, starts_pack)) return false;
+    const MutableRows codes = room_for_codes(band, whole_vectors);
+    kernels_.encode_packs(format(), encoders_, values, bounds_, ahead.after(band.width), codes[0]);
+    if (codes.data == codes_.data()) write_codes(band);
+    return true;
+  }
+
+  void measure_long_pack(std::size_t pack) noexcept {
+    const scalar::Extent extent =
+        job_.extents != nullptr
+            ? job_.extents[pack]
+            : measure(job_.tiling.start_of(pack), job_.tiling.start_of(pack + 1));
+    clear_extents(1);
+    *extents_.low.data() = extent.low;
+    *extents_.high.data() = extent.high;
+  }
+
+  bool quantize_panel(std::size_t tile) noexcept {
+    const Panel panel = job_.tiling.panel(tile);
+    const std::size_t width = panel.values.width;
+    const std::size_t distance = distance_to_next(tile, panel);
+    clear_extents(width);
+    for (std::size_t row = 0; row < panel.values.rows;) {
+      const Band band = panel.band_at(row);
+      kernels_.measure_columns(values_.read(band), band, lookahead(band, distance), extents_);
+      row += band.rows;
+    }
+    if (!derive_encoders(panel.first_pack, width, true)) return false;
+    for (std::size_t row = 0; row < panel.values.rows;) {
+      const Band band = panel.band_at(row);
+      const MutableRows codes = room_for_codes(band, values_.whole_vectors(width));
+      kernels_.encode_columns(format(), encoders_, values_.read(band), band,
+                              lookahead(band, distance).after(width), codes);
+      if (codes.data == codes_.data()) write_codes(band);
+      row += band.rows;
+    }
+    return true;
+  }
+
+  /// How far ahead to prefetch, in bytes: the next panel if both fit the cache, else the next band.
+  [[nodiscard]] std::size_t distance_to_next(std::size_t tile, const Panel& panel) const noexcept {
+    const Band& band = panel.values;
+    if (band.rows * band.width > tuning::task_values || tile + 1 == job_.tiling.count()) {
+      return panel.band_at(0).rows * job_.source.row_bytes(band);
+    }
+    return static_cast<std::size_t>(job_.source.address(job_.tiling.panel(tile + 1).values.first) -
+                                    job_.source.address(band.first));
+  }
+
+  [[nodiscard]] Lookahead lookahead(const Band& band, std::size_t bytes) const noexcept {
+    return Lookahead::of(job_.source, band.first, bytes);
+  }
+
+  void clear_extents(std::size_t packs) noexcept {
+    std::fill_n(extents_.low.data(), packs + kernels_.lanes, 0);
+    std::fill_n(extents_.high.data(), packs + kernels_.lanes, 0);
+  }
+
+  /// Of the strips of a long pack, only the first stores its scale: the others may be other threads'.
+  bool derive_encoders(std::size_t first_pack, std::size_t packs, bool stores) noexcept {
+    std::array<std::uint8_t, sizeof(float)> discarded{};
+    std::uint8_t* scales = discarded.data();
+    std::uint8_t* zero_points = discarded.data();
+    if (stores) scales = job_.packed.scales_from(first_pack);
+    if (stores) zero_points = job_.packed.zero_points_from(first_pack);
+    return kernels_.derive_encoders(format(), extents_, packs, encoders_, scales, zero_points);
+  }
+
+  MutableRows room_for_codes(const Band& band, bool whole_vectors) noexcept {
+    if (codes_are_bytes(format()) && whole_vectors) {
+      return {job_.packed.codes + band.first, band.pitch};
+    }
+    return {codes_.data(), band.width};
+  }
+
+  /// Packs the staged codes into their place.
+  [[gnu::noinline]] void write_codes(const Band& band) noexcept {
+    const auto bits = static_cast<std::size_t>(format().bits);
+    const Band runs = band.joined();
+    for (std::size_t row = 0; row < runs.rows; ++row) {
+      const CodeRun run(format().bits, runs.first + row * runs.pitch, runs.width);
+      const std::size_t count = run.lead + runs.width;
+      std::uint8_t* const to = job_.packed.codes + run.first_byte;
+      kernels_.pack_codes(format(), codes_.data() + row * runs.width - run.lead, count,
+                          run.exact ? to : dense_.data());
+      if (!run.exact) copy_bits(dense_.data(), to, run.lead * bits, count * bits);
+    }
+  }
+
+  [[nodiscard]] const FormatSpec& format() const noexcept { return job_.packed.format; }
+
+  const QuantizeJob& job_;
+  const QuantizeKernels& kernels_;
+  Bounds bounds_;
+  ValueReader values_;
+  Extents extents_;
+  Encoders encoders_;
+  CodeStage codes_;
+  CodeStage dense_;
+};
+
+}  // namespace uniquant::detail

@@ -1,0 +1,76 @@
+#pragma once
+
+// The kernels, compiled once for each instruction set whatever the user's -m flags are.
+// Everything that the included sources need is included here first, outside the target regions.
+
+#include <Eigen/Core>
+#include <algorithm>
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <numeric>
+#include <type_traits>
+
+#include "uniquant/cpu/kernels.hpp"
+
+// Vectors never reach a GPU.
+#pragma push_macro("UNIQUANT_HOST_DEVICE")
+#undef UNIQUANT_HOST_DEVICE
+#define UNIQUANT_HOST_DEVICE
+
+// clang-format off
+namespace uniquant::detail::portable {
+#include "uniquant/cpu/simd/portable.inl"
+#include "uniquant/cpu/kernels/all.inl"
+}  // namespace uniquant::detail::portable
+
+#if defined(__x86_64__) && defined(__GNUC__)
+#include <immintrin.h>
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx2,fma,f16c"))), apply_to = function)
+#else
+#pragma GCC push_options
+#pragma GCC target("avx2,fma,f16c")
+#endif
+
+namespace uniquant::detail::avx2 {
+#include "uniquant/cpu/simd/avx2.inl"
+#include "uniquant/cpu/kernels/all.inl"
+}  // namespace uniquant::detail::avx2
+
+#ifdef __clang__
+#pragma clang attribute pop
+#pragma clang attribute push(__attribute__((target("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl"))), apply_to = function)
+#else
+#pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl")
+// GCC 12 warns of the operands that its own AVX-512 intrinsics leave undefined.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
+namespace uniquant::detail::avx512 {
+#include "uniquant/cpu/simd/avx512.inl"
+#include "uniquant/cpu/kernels/all.inl"
+}  // namespace uniquant::detail::avx512
+
+#ifdef __clang__
+#pragma clang attribute pop
+#else
+#pragma GCC diagnostic pop
+#pragma GCC pop_options
+#endif
+
+#else
+namespace uniquant::detail {
+namespace avx2 = portable;
+namespace avx512 = portable;
+}  // namespace uniquant::detail
+#endif
+// clang-format on
+
+#pragma pop_macro("UNIQUANT_HOST_DEVICE")

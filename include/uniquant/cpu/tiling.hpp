@@ -1,0 +1,147 @@
+#pragma once
+
+// How a tensor is cut into tiles: pieces that fit the cache and can be worked on in any order.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+
+#include "uniquant/cpu/tuning.hpp"
+#include "uniquant/pack/layout.hpp"
+
+namespace uniquant::detail {
+
+/// `rows` runs of `width` elements that start `pitch` apart.
+struct Band {
+  std::size_t first;
+  std::size_t width;
+  std::size_t rows = 1;
+  std::size_t pitch = 0;
+
+  /// The same elements in as few runs as possible.
+  [[nodiscard]] constexpr Band joined() const noexcept {
+    return width == pitch ? Band{first, width * rows} : *this;
+  }
+};
+
+/// A tile of contiguous packs: several whole ones, or a piece of one that is too long for the stage.
+struct Strip {
+  Band values;
+  std::size_t first_pack;
+  std::size_t packs;
+};
+
+/// Where the packs of a strip lie within it.
+struct Bounds {  // NOLINT(*-member-init): `starts` is filled as far as it is used
+  std::size_t packs = 0;
+  std::size_t full_size = 0;  ///< The length of every pack, or 0 if one is short.
+  std::size_t any_start = 0;  ///< The bitwise or of `starts`.
+  std::array<std::size_t, tuning::strip_packs + 1> starts;
+
+  [[nodiscard]] constexpr std::size_t start(std::size_t pack) const noexcept { return starts[pack]; }
+  [[nodiscard]] constexpr std::size_t length(std::size_t pack) const noexcept {
+    return starts[pack + 1] - starts[pack];
+  }
+};
+
+/// A tile of strided packs: one in each column.
+struct Panel {
+  Band values;
+  std::size_t first_pack;
+
+  /// As many rows from `row` on as fit the stage.
+  [[nodiscard]] constexpr Band band_at(std::size_t row) const noexcept {
+    const std::size_t rows = std::min(values.rows - row, tuning::stage_values / values.width);
+    return {values.first + row * values.pitch, values.width, rows, values.pitch};
+  }
+};
+
+class Tiling {
+ public:
+  /// For a layout that is not empty.
+  explicit constexpr Tiling(const Layout& layout) noexcept
+      : axis_(layout.axis),
+        inner_(layout.inner),
+        pack_size_(std::min(layout.pack_size, layout.axis)),
+        packs_per_axis_(layout.packs_per_axis()),
+        pack_count_(layout.pack_count()),
+        even_(axis_ % pack_size_ == 0) {
+    if (is_strided()) {
+      pieces_ = ceil_div(inner_, tuning::panel_width);
+      count_ = layout.outer * packs_per_axis_ * pieces_;
+    } else {
+      pieces_ = ceil_div(pack_size_, tuning::stage_values);
+      strip_packs_ =
+          std::clamp<std::size_t>(tuning::strip_values / pack_size_, 1, tuning::strip_packs);
+      count_ = ceil_div(pack_count_, strip_packs_) * pieces_;
+    }
+  }
+
+  [[nodiscard]] constexpr std::size_t count() const noexcept { return count_; }
+  [[nodiscard]] constexpr bool is_strided() const noexcept { return inner_ > 1; }
+
+  /// The length of a full pack: no more than that of the axis.
+  [[nodiscard]] constexpr std::size_t pack_size() const noexcept { return pack_size_; }
+
+  /// The strips that one contiguous pack takes.
+  [[nodiscard]] constexpr std::size_t strips_per_pack() const noexcept {
+    return is_strided() ? 1 : pieces_;
+  }
+
+  /// Where a contiguous pack starts; for strided packs, the first row of `inner` of them.
+  [[nodiscard]] constexpr std::size_t start_of(std::size_t pack) const noexcept {
+    if (even_) return pack * pack_size_;
+    return pack / packs_per_axis_ * axis_ + pack % packs_per_axis_ * pack_size_;
+  }
+
+  /// The pieces of a short last pack may be empty.
+  [[nodiscard]] constexpr Strip strip(std::size_t tile) const noexcept {
+    if (pieces_ == 1) {
+      const std::size_t pack = tile * strip_packs_;
+      const std::size_t packs = std::min(strip_packs_, pack_count_ - pack);
+      return {{start_of(pack), start_of(pack + packs) - start_of(pack)}, pack, packs};
+    }
+    const std::size_t pack = tile / pieces_;
+    const std::size_t end = start_of(pack + 1);
+    const std::size_t first = std::min(start_of(pack) + tile % pieces_ * tuning::stage_values, end);
+    return {{first, std::min(tuning::stage_values, end - first)}, pack, 1};
+  }
+
+  /// Makes `bounds`, which may be those of an earlier strip, describe this one.
+  constexpr void update(Bounds& bounds, const Strip& strip) const noexcept {
+    const bool full = strip.values.width == strip.packs * pack_size_;
+    if (full && bounds.full_size != 0 && bounds.packs == strip.packs) return;
+    bounds.packs = strip.packs;
+    bounds.full_size = full ? pack_size_ : 0;
+    bounds.starts[0] = 0;
+    bounds.starts[strip.packs] = bounds.any_start = strip.values.width;
+    std::size_t left_in_axis = axis_ - strip.first_pack % packs_per_axis_ * pack_size_;
+    for (std::size_t pack = 1; pack < strip.packs; ++pack) {
+      const std::size_t length = std::min(pack_size_, left_in_axis);
+      left_in_axis = left_in_axis == length ? axis_ : left_in_axis - length;
+      bounds.any_start |= bounds.starts[pack] = bounds.starts[pack - 1] + length;
+    }
+  }
+
+  [[nodiscard]] constexpr Panel panel(std::size_t tile) const noexcept {
+    const std::size_t slab = tile / pieces_;
+    const std::size_t column = tile % pieces_ * tuning::panel_width;
+    const std::size_t row = start_of(slab);
+    return {{row * inner_ + column, std::min(tuning::panel_width, inner_ - column),
+             start_of(slab + 1) - row, inner_},
+            slab * inner_ + column};
+  }
+
+ private:
+  std::size_t axis_;
+  std::size_t inner_;
+  std::size_t pack_size_;
+  std::size_t packs_per_axis_;
+  std::size_t pack_count_;
+  bool even_;
+  std::size_t pieces_ = 1;
+  std::size_t strip_packs_ = 1;
+  std::size_t count_ = 0;
+};
+
+}  // namespace uniquant::detail

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+
+// Sizes that affect speed and never results. Measured on an AMD EPYC (Zen 3) with AVX2.
+namespace uniquant::detail::tuning {
+
+/// The most values that a kernel holds on its stack: 16 KiB of floats, half of a small L1.
+inline constexpr std::size_t stage_values = 4096;
+
+/// Short packs are measured, then encoded, about this many values at a time.
+inline constexpr std::size_t strip_values = 1024;
+inline constexpr std::size_t strip_packs = 64;
+
+/// Strided packs side by side. A page of floats keeps the memory's prefetchers useful.
+inline constexpr std::size_t panel_width = 1024;
+
+/// How far ahead of a strip its input is prefetched.
+inline constexpr std::size_t prefetch_bytes = 4096;
+
+/// What a thread takes at a time: about 40 us of work, several times the cost of waking it.
+inline constexpr std::size_t task_values = std::size_t{1} << 18;
+
+/// Outputs from this size bypass the cache, which saves reading each line before it is written.
+inline constexpr std::size_t streaming_bytes = std::size_t{24} << 20;
+
+}  // namespace uniquant::detail::tuning

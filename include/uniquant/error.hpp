@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <locale>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace uniquant {
+
+namespace detail {
+
+/// Joins the parts of a message, whatever the program's locale.
+template <class... Parts>
+[[gnu::cold, gnu::noinline]] std::string text(const Parts&... parts) {
+  std::ostringstream stream;
+  stream.imbue(std::locale::classic());
+  (stream << ... << parts);
+  return stream.str();
+}
+
+}  // namespace detail
+
+/// The base of everything that the library throws.
+class Error : public std::runtime_error {
+ public:
+  template <class... Parts>
+  [[gnu::cold]] explicit Error(std::string_view start, const Parts&... parts)
+      : std::runtime_error(detail::text(start, parts...)) {}
+};
+
+/// A wrong call: an option out of range, shapes that differ, a name that does not exist.
+class OptionError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A value that the format cannot hold, such as NaN.
+class ValueError : public Error {
+ public:
+  ValueError(const std::string& message, std::size_t index) : Error(message), index_(index) {}
+
+  /// The first such value, counted in the tensor's element order.
+  [[nodiscard]] std::size_t index() const noexcept { return index_; }
+
+ private:
+  std::size_t index_;
+};
+
+/// A file that cannot be read, understood or written.
+class FileError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The progress callback asked to stop.
+class Cancelled : public Error {
+ public:
+  Cancelled() : Error("cancelled; nothing was written") {}
+};
+
+}  // namespace uniquant

@@ -1,0 +1,124 @@
+#pragma once
+
+// Eigen's matrices, arrays, blocks, maps and expressions as tensors.
+
+#include <Eigen/Core>
+#include <concepts>
+
+#include "uniquant/pack/format.hpp"
+#include "uniquant/tensor/view.hpp"
+
+namespace uniquant {
+
+static_assert(Dynamic == Eigen::Dynamic);
+
+namespace detail {
+
+// A Ref or VectorBlock derives from the base of another type, so T itself cannot be named here.
+template <class Derived>
+void as_dense(const Eigen::DenseBase<Derived>&);
+
+template <class T>
+concept EigenDense = requires(const T& object) { as_dense(object); } && Scalar<typename T::Scalar>;
+
+}  // namespace detail
+
+/// Objects whose rows or columns are contiguous are used where they lie. Others, and expressions,
+/// go through a temporary.
+template <detail::EigenDense T>
+struct TensorTraits<T> {
+  using Value = std::remove_const_t<typename T::Scalar>;
+  using Plain = typename T::PlainObject;
+
+  static Plain make(const Shape& shape) {
+    Plain plain;
+    const auto [rows, cols] = extents_for(shape);
+    plain.resize(rows, cols);
+    detail::expect_to_fill(plain.data(), shape.count() * sizeof(Value));
+    return plain;
+  }
+
+  template <std::invocable<const TensorView&> Action>
+  static void read(const T& object, const Action& action) {
+    if constexpr (has_data) {
+      if (has_contiguous_lines(object)) return action(view_of<TensorView>(object));
+    }
+    if constexpr (!std::same_as<T, Plain>) {
+      const Plain plain = object;
+      TensorTraits<Plain>::read(plain, action);
+    }
+  }
+
+  /// Gives an empty matrix the shape; any other must have it.
+  template <std::invocable<const MutableTensorView&> Fill>
+  static void write(T& object, const Shape& shape, Order order, const Fill& fill) {
+    if constexpr (std::same_as<T, Plain>) {
+      if (object.size() == 0) object = make(shape);
+    }
+    detail::check_shapes(shape, shape_of(object));
+    if constexpr (has_data) {
+      if (has_contiguous_lines(object) && (order == own_order || detail::is_vector(shape))) {
+        return fill(view_of<MutableTensorView>(object));
+      }
+    }
+    detail::Buffer buffer(shape.count() * sizeof(Value));
+    fill({buffer.data(), scalar_type_of<Value>, shape, order});
+    copy(reinterpret_cast<const Value*>(buffer.data()), order, object);
+  }
+
+ private:
+  static constexpr bool has_data = (int{T::Flags} & int{Eigen::DirectAccessBit}) != 0;
+  static constexpr Order own_order = T::IsRowMajor ? Order::RowMajor : Order::ColMajor;
+
+  static bool has_contiguous_lines(const T& object) {
+    return object.innerStride() == 1 &&
+           (object.outerSize() <= 1 || object.outerStride() >= object.innerSize());
+  }
+
+  static Shape shape_of(const T& object) {
+    if (T::IsVectorAtCompileTime) return {static_cast<std::size_t>(object.size())};
+    return {static_cast<std::size_t>(object.rows()), static_cast<std::size_t>(object.cols())};
+  }
+
+  static std::pair<Eigen::Index, Eigen::Index> extents_for(const Shape& shape) {
+    const auto count = static_cast<Eigen::Index>(shape.count());
+    std::pair<Eigen::Index, Eigen::Index> extents{count, 1};
+    if (T::RowsAtCompileTime == 1) extents = {1, count};
+    if (shape.rank() == 2 && !T::IsVectorAtCompileTime) extents = {shape[0], shape[1]};
+    const auto fits = [](Eigen::Index extent, int fixed, int most) {
+      return (fixed == Dynamic || fixed == extent) && (most == Dynamic || extent <= most);
+    };
+    if ((!detail::is_vector(shape) && (shape.rank() != 2 || T::IsVectorAtCompileTime)) ||
+        !fits(extents.first, Plain::RowsAtCompileTime, Plain::MaxRowsAtCompileTime) ||
+        !fits(extents.second, Plain::ColsAtCompileTime, Plain::MaxColsAtCompileTime)) {
+      throw OptionError("this Eigen type cannot take the shape ", shape);
+    }
+    return extents;
+  }
+
+  template <class View, class Object>
+  static View view_of(Object& object) {
+    const auto stride = static_cast<std::size_t>(object.outerSize() > 1 ? object.outerStride() : 0);
+    return {object.data(), scalar_type_of<Value>, shape_of(object), own_order, stride};
+  }
+
+  // In squares that fit L1, because one side is read across its lines.
+  static void copy(const Value* from, Order order, T& object) {
+    constexpr Eigen::Index side = 32;
+    const Eigen::Index rows = object.rows();
+    const Eigen::Index cols = object.cols();
+    const Eigen::Index down = order == Order::RowMajor ? cols : 1;
+    const Eigen::Index across = order == Order::RowMajor ? 1 : rows;
+    for (Eigen::Index left = 0; left < cols; left += side) {
+      for (Eigen::Index top = 0; top < rows; top += side) {
+        for (Eigen::Index col = left; col < std::min(left + side, cols); ++col) {
+          for (Eigen::Index row = top; row < std::min(top + side, rows); ++row) {
+            object.coeffRef(row, col) = from[row * down + col * across];
+          }
+        }
+      }
+    }
+  }
+};
+
+}  // namespace uniquant

@@ -1,0 +1,79 @@
+#pragma once
+
+// Redirects the AVX-512 intrinsics that the kernels use: to SIMDe, or where it has none, to the
+// AVX2 intrinsic of the same name on each half.
+
+#include <immintrin.h>
+#include <simde/x86/avx512.h>
+
+#include <bit>
+
+namespace test {
+
+template <class Result, class Half, class Whole, class Operation>
+Result on_halves(Whole whole, Operation operation) {
+  struct Halves {
+    Half low;
+    Half high;
+  };
+  const auto halves = std::bit_cast<Halves>(whole);
+  const struct {
+    decltype(operation(halves.low)) low, high;
+  } results{operation(halves.low), operation(halves.high)};
+  return std::bit_cast<Result>(results);
+}
+
+inline __m128i truncate_to_shorts(__m256i words) {
+  const __m256i low = _mm256_and_si256(words, _mm256_set1_epi32(0xffff));
+  return _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+}
+
+}  // namespace test
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+// clang-format off
+#undef _mm512_cvtps_ph
+#undef _mm512_div_round_ps
+#undef _mm512_extractf32x4_ps
+#undef _mm512_extractf32x8_ps
+#undef _mm512_insertf32x8
+#undef _mm512_shuffle_i32x4
+#undef _mm512_cmpgt_epi32_mask
+
+#define __m512i simde__m512i
+#define __m512d simde__m512d
+#define _mm512_castps256_ps512 simde_mm512_castps256_ps512
+#define _mm512_castps512_ps128 simde_mm512_castps512_ps128
+#define _mm512_castps512_ps256 simde_mm512_castps512_ps256
+#define _mm512_castsi512_si256 simde_mm512_castsi512_si256
+#define _mm512_cmpgt_epi32_mask simde_mm512_cmpgt_epi32_mask
+#define _mm512_cvtsepi32_epi8 simde_mm512_cvtsepi32_epi8
+#define _mm512_extractf32x4_ps simde_mm512_extractf32x4_ps
+#define _mm512_fmadd_ps simde_mm512_fmadd_ps
+#define _mm512_insertf32x8 simde_mm512_insertf32x8
+#define _mm512_max_epi32 simde_mm512_max_epi32
+#define _mm512_max_epu32 simde_mm512_max_epu32
+#define _mm512_min_epi32 simde_mm512_min_epi32
+#define _mm512_packs_epi16 simde_mm512_packs_epi16
+#define _mm512_packs_epi32 simde_mm512_packs_epi32
+#define _mm512_permutexvar_epi32 simde_mm512_permutexvar_epi32
+#define _mm512_shuffle_i32x4 simde_mm512_shuffle_i32x4
+#define _mm512_unpackhi_epi32 simde_mm512_unpackhi_epi32
+#define _mm512_unpackhi_epi64 simde_mm512_unpackhi_epi64
+#define _mm512_unpacklo_epi32 simde_mm512_unpacklo_epi32
+#define _mm512_unpacklo_epi64 simde_mm512_unpacklo_epi64
+#define _mm512_div_round_ps(a, b, mode) simde_mm512_div_ps(a, b)
+
+#define ON_HALVES(Result, Half, whole, call) test::on_halves<Result, Half>(whole, [](Half h) { return call; })
+#define _mm512_cvtepi32_epi16(a) ON_HALVES(__m256i, __m256i, a, test::truncate_to_shorts(h))
+#define _mm512_cvtepi32_ps(a) ON_HALVES(simde__m512, __m256i, a, _mm256_cvtepi32_ps(h))
+#define _mm512_cvtepi8_epi32(a) ON_HALVES(__m512i, long long, a, _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(h)))
+#define _mm512_cvtepu16_epi32(a) ON_HALVES(__m512i, __m128i, a, _mm256_cvtepu16_epi32(h))
+#define _mm512_cvtpd_ps(a) ON_HALVES(__m256, __m256d, a, _mm256_cvtpd_ps(h))
+#define _mm512_cvtph_ps(a) ON_HALVES(simde__m512, __m128i, a, _mm256_cvtph_ps(h))
+#define _mm512_cvtps_epi32(a) ON_HALVES(__m512i, __m256, a, _mm256_cvtps_epi32(h))
+#define _mm512_cvtps_pd(a) ON_HALVES(__m512d, __m128, a, _mm256_cvtps_pd(h))
+#define _mm512_cvtps_ph(a, mode) ON_HALVES(__m256i, __m256, a, _mm256_cvtps_ph(h, mode))
+#define _mm512_extractf32x8_ps(a, half) _mm256_castpd_ps(simde_mm512_extractf64x4_pd(simde_mm512_castps_pd(a), half))
+// clang-format on
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

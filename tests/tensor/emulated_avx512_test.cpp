@@ -1,0 +1,45 @@
+// The AVX-512 kernels on SIMDe's emulation of the intrinsics, for machines that have only AVX2.
+
+#include "support/parity.hpp"
+#include "uniquant/quantize.hpp"
+
+// After the library, whose own AVX-512 code must keep the real intrinsics.
+#include "support/avx512_emulation.hpp"
+
+// clang-format off
+namespace uniquant::detail::emulated {
+#include "uniquant/cpu/simd/avx512.inl"
+#include "uniquant/cpu/kernels/all.inl"
+}  // namespace uniquant::detail::emulated
+// clang-format on
+
+using Q4 = uq::Format<4, 32>;
+using Q8 = uq::Format<8, 32>;
+
+TEST_CASE_TEMPLATE("emulated AVX-512 kernels equal the definition", F, uq::FormatSpec, Q4, Q8) {
+  using namespace uq::detail;
+  test::for_random_cases<F>(uq::StaticFormat<F> ? 100 : 600, [](auto& sample, const auto& expected) {
+    sample.check(expected, emulated::kernels<QuantizeKernels, F>,
+                 emulated::kernels<DequantizeKernels, F>, 1);
+  });
+}
+
+TEST_CASE("emulated AVX-512 kernels find NaN, and measure errors") {
+  using namespace uq::detail;
+  auto values = test::normal(1001);
+  auto q = uq::quantize<Q4>(values);
+  const auto decoded = uq::dequantize(q);
+  const auto source = [](const auto& range) { return elements_of(uq::reshaped(range, {1001})); };
+  const auto stats = run(emulated::kernels<CompareKernels, Q4>, source(values), source(decoded), 1001, Workers(1));
+  const auto expected = uq::error_stats(values, decoded);
+  CHECK(stats.error_energy == doctest::Approx(expected.error_energy).epsilon(1e-12));
+  CHECK(stats.max_error == expected.max_error);
+  CHECK(stats.zeroed == expected.zeroed);
+
+  const auto packed = Storage::reset(q, q.format(), q.shape(), q.order(), q.axis());
+  for (float& value : values) {
+    const float saved = std::exchange(value, std::numeric_limits<float>::quiet_NaN());
+    CHECK_FALSE(run(emulated::kernels<QuantizeKernels, Q4>, source(values), packed, Workers(1)));
+    value = saved;
+  }
+}
