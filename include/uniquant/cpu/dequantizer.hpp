@@ -78,9 +78,22 @@ class Dequantizer {
     } else {
       kernels_.decode_packs(decoders_, codes[0], bounds_, streamed, values[0]);
     }
-    if (in_place) return;
-    sink.for_each_run(band, [&](std::uint8_t* to, std::size_t count, std::size_t offset) {
-      kernels_.narrow(sink.type, values_.data() + offset, count, to);
+    if (!in_place) write_values(band);
+  }
+
+  /// Converts the staged values into their place.
+  void write_values(const Band& band) noexcept {
+    const ScalarType type = job_.sink.type;
+    const bool as_they_are = type == ScalarType::Float32 && !decoders_.may_overflow;
+    job_.sink.for_each_run(band, [&](std::uint8_t* to, std::size_t count, std::size_t offset) {
+      const std::uint8_t* const floats = values_.bytes() + offset * sizeof(float);
+      if (!as_they_are) {
+        kernels_.narrow(type, values_.data() + offset, count, to);
+      } else if (job_.streaming && reinterpret_cast<std::uintptr_t>(to) % sizeof(float) == 0) {
+        kernels_.stream_bytes(floats, count * sizeof(float), to);
+      } else {
+        std::memcpy(to, floats, count * sizeof(float));
+      }
     });
   }
 

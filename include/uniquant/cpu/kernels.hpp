@@ -48,22 +48,22 @@ struct Encoders {
 struct Decoders {
   PerPack<float> step;
   PerPack<std::int32_t> origin;
+  bool centered = false;  ///< Whether every origin is 0.
   bool may_overflow = false;
 };
 
-/// Prefetches for a later tile while this one is worked on. Measuring asks for one half of it and
-/// encoding for the other, so that memory is busy during both.
+/// What a kernel prefetches for a later tile while it works on the values of this one.
 struct Lookahead {
   std::uintptr_t address;
-  std::size_t half_size;  ///< Of an element.
+  std::size_t quarter_bytes;  ///< Per value.
+  std::size_t row_bytes = 0;
 
-  static Lookahead of(const Source& source, std::size_t first, std::size_t bytes_ahead) noexcept {
-    return {reinterpret_cast<std::uintptr_t>(source.address(first)) + bytes_ahead,
-            size_of(source.type) / 2};
+  [[nodiscard]] constexpr std::uintptr_t at(std::size_t value) const noexcept {
+    return address + value * quarter_bytes / 4;
   }
 
-  [[nodiscard]] constexpr Lookahead after(std::size_t values) const noexcept {
-    return {address + values * half_size, half_size};
+  [[nodiscard]] constexpr Lookahead from(std::size_t value, std::size_t row = 0) const noexcept {
+    return {at(value) + row * row_bytes, quarter_bytes, row_bytes};
   }
 };
 
@@ -120,8 +120,9 @@ struct DequantizeKernels {
                        std::uint8_t* values);
   void (*decode_columns)(const Decoders&, ConstRows codes, const Band&, bool streamed,
                          MutableRows values);
-  void (*finish_streaming)();
   void (*narrow)(ScalarType, const float* from, std::size_t count, std::uint8_t* to);
+  void (*stream_bytes)(const std::uint8_t* from, std::size_t size, std::uint8_t* to);
+  void (*finish_streaming)();
 };
 
 struct CompareKernels : ReadKernels {

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "uniquant/cpu/copy_bits.hpp"
+#include "uniquant/cpu/prefetch_plan.hpp"
 #include "uniquant/cpu/staging.hpp"
 
 namespace uniquant::detail {
@@ -37,7 +38,7 @@ class Quantizer {
     scalar::Extent extent{};
     for (; first < end; first += tuning::stage_values) {
       const Band band{first, std::min(tuning::stage_values, end - first)};
-      const Lookahead ahead = lookahead(band, band.width * size_of(job_.source.type));
+      const Lookahead ahead = PrefetchPlan::twice(job_.source, band, tuning::prefetch_bytes).measuring;
       extent = scalar::merge(extent, kernels_.measure_range(values_.read(band)[0], band.width, ahead));
     }
     return extent;
@@ -56,13 +57,11 @@ class Quantizer {
     tiling.update(bounds_, strip);
     const bool whole_vectors = values_.whole_vectors(bounds_.any_start);
     const std::uint8_t* const values = values_.read(band, whole_vectors)[0];
-    const std::size_t pack_bytes =
-        std::min(tiling.pack_size(), tuning::task_values) * size_of(job_.source.type);
-    const Lookahead ahead = lookahead(band, std::max(tuning::prefetch_bytes, pack_bytes));
-    if (!is_piece) kernels_.measure_packs(values, bounds_, ahead, extents_);
+    const auto [measuring, encoding] = PrefetchPlan::of_strip(job_.source, tiling, band);
+    if (!is_piece) kernels_.measure_packs(values, bounds_, measuring, extents_);
     if (!derive_encoders(strip.first_pack, strip.packs, starts_pack)) return false;
     const MutableRows codes = room_for_codes(band, whole_vectors);
-    kernels_.encode_packs(format(), encoders_, values, bounds_, ahead.after(band.width), codes[0]);
+    kernels_.encode_packs(format(), encoders_, values, bounds_, encoding, codes[0]);
     if (codes.data == codes_.data()) write_codes(band);
     return true;
   }
@@ -80,11 +79,11 @@ class Quantizer {
   bool quantize_panel(std::size_t tile) noexcept {
     const Panel panel = job_.tiling.panel(tile);
     const std::size_t width = panel.values.width;
-    const std::size_t distance = distance_to_next(tile, panel);
+    const auto [measuring, encoding] = PrefetchPlan::of_panel(job_.source, panel);
     clear_extents(width);
     for (std::size_t row = 0; row < panel.values.rows;) {
       const Band band = panel.band_at(row);
-      kernels_.measure_columns(values_.read(band), band, lookahead(band, distance), extents_);
+      kernels_.measure_columns(values_.read(band), band, measuring.from(0, row), extents_);
       row += band.rows;
     }
     if (!derive_encoders(panel.first_pack, width, true)) return false;
@@ -92,25 +91,11 @@ class Quantizer {
       const Band band = panel.band_at(row);
       const MutableRows codes = room_for_codes(band, values_.whole_vectors(width));
       kernels_.encode_columns(format(), encoders_, values_.read(band), band,
-                              lookahead(band, distance).after(width), codes);
+                              encoding.from(0, row), codes);
       if (codes.data == codes_.data()) write_codes(band);
       row += band.rows;
     }
     return true;
-  }
-
-  /// How far ahead to prefetch, in bytes: the next panel if both fit the cache, else the next band.
-  [[nodiscard]] std::size_t distance_to_next(std::size_t tile, const Panel& panel) const noexcept {
-    const Band& band = panel.values;
-    if (band.rows * band.width > tuning::task_values || tile + 1 == job_.tiling.count()) {
-      return panel.band_at(0).rows * job_.source.row_bytes(band);
-    }
-    return static_cast<std::size_t>(job_.source.address(job_.tiling.panel(tile + 1).values.first) -
-                                    job_.source.address(band.first));
-  }
-
-  [[nodiscard]] Lookahead lookahead(const Band& band, std::size_t bytes) const noexcept {
-    return Lookahead::of(job_.source, band.first, bytes);
   }
 
   void clear_extents(std::size_t packs) noexcept {

@@ -71,8 +71,8 @@ class Tiling {
       count_ = layout.outer * packs_per_axis_ * pieces_;
     } else {
       pieces_ = ceil_div(pack_size_, tuning::stage_values);
-      strip_packs_ =
-          std::clamp<std::size_t>(tuning::strip_values / pack_size_, 1, tuning::strip_packs);
+      const std::size_t values = layout.size() <= tuning::cached_values ? tuning::cached_strip_values : tuning::strip_values;
+      strip_packs_ = std::clamp<std::size_t>(values / pack_size_, 1, tuning::strip_packs);
       count_ = ceil_div(pack_count_, strip_packs_) * pieces_;
     }
   }

@@ -8,15 +8,18 @@ namespace uniquant::detail::tuning {
 /// The most values that a kernel holds on its stack: 16 KiB of floats, half of a small L1.
 inline constexpr std::size_t stage_values = 4096;
 
-/// Short packs are measured, then encoded, about this many values at a time.
+/// Short packs are measured, then encoded, about this many values at a time. From memory, shorter
+/// strips prefetch more evenly (18 against 16 GB/s); in cache, longer ones save calls (24 against 22).
 inline constexpr std::size_t strip_values = 1024;
-inline constexpr std::size_t strip_packs = 64;
+inline constexpr std::size_t cached_strip_values = 2048;
+inline constexpr std::size_t cached_values = std::size_t{1} << 20;
+inline constexpr std::size_t strip_packs = 128;
 
 /// Strided packs side by side. A page of floats keeps the memory's prefetchers useful.
 inline constexpr std::size_t panel_width = 1024;
 
 /// How far ahead of a strip its input is prefetched.
-inline constexpr std::size_t prefetch_bytes = 4096;
+inline constexpr std::size_t prefetch_bytes = 8192;
 
 /// What a thread takes at a time: about 40 us of work, several times the cost of waking it.
 inline constexpr std::size_t task_values = std::size_t{1} << 18;

@@ -1,12 +1,21 @@
 // Every kernel, over the primitives of the including namespace.
 
-/// The pack size to compile loops for, or 0 for none.
-template <AnyFormat F>
-inline constexpr std::size_t fixed_pack_size = 0;
-
-template <StaticFormat F>
-  requires(unrolls_packs && F::pack_size > 0)
-inline constexpr std::size_t fixed_pack_size<F> = F::pack_size;
+/// Calls `action` with the pack size as a constant, if all packs have a size that loops are compiled
+/// for: the format's own, or the short ones of run-time formats, where looping costs the most.
+template <AnyFormat F, class Action>
+void if_fixed_size(const Bounds& bounds, const Action& action) {
+  const auto attempt = [&]<std::size_t Size>(std::integral_constant<std::size_t, Size> size) {
+    if constexpr (unrolls_packs && Size <= 4 * block) {
+      if (bounds.full_size == Size) action(size);
+    }
+  };
+  if constexpr (requires { requires StaticFormat<F> && F::pack_size > 0; }) {
+    attempt(std::integral_constant<std::size_t, F::pack_size>{});
+  } else {
+    attempt(std::integral_constant<std::size_t, 16>{});
+    attempt(std::integral_constant<std::size_t, 32>{});
+  }
+}
 
 // clang-format off
 #include "uniquant/pack/arithmetic.inl"
@@ -31,7 +40,7 @@ inline constexpr QuantizeKernels kernels<QuantizeKernels, F>{
 template <AnyFormat F>
 inline constexpr DequantizeKernels kernels<DequantizeKernels, F>{
     lanes,          load_decoders<F>, unpack_codes<F>, decode_packs<F>,
-    decode_columns, finish_streaming, narrow};
+    decode_columns, narrow, stream_bytes, finish_streaming};
 
 template <AnyFormat F>
 inline constexpr CompareKernels kernels<CompareKernels, F>{{lanes, widen}, compare};

@@ -24,6 +24,7 @@ template <AnyFormat F>
     store(decoders.origin.data() + i, decoder.origin - code_bias(format));
     largest_scale = max(largest_scale, magnitude_of(scale));
   }
+  decoders.centered = symmetric && balanced;
   decoders.may_overflow = any_above(largest_scale, largest_safe_scale);
   return !decoders.may_overflow || !any_above(largest_scale, largest_float);
 }
@@ -48,12 +49,13 @@ void decode_vectors(const std::uint8_t* codes, std::size_t first, const DecoderA
   }
 }
 
-/// The values past the end of a run are overwritten by the next one, or never used.
+/// A run's last vector or block may pass its end, but not `room` rounded up to a vector. The next
+/// run replaces those values.
 template <class DecoderAt>
-void decode_run(const std::uint8_t* codes, std::size_t count, const DecoderAt& decoder_at,
-                bool streamed, std::uint8_t* values) {
+void decode_run(const std::uint8_t* codes, std::size_t count, std::size_t room,
+                const DecoderAt& decoder_at, bool streamed, std::uint8_t* values) {
   std::size_t i = 0;
-  for (; i + block <= count; i += block) {
+  for (; i + block <= count || (!streamed && i + block / 2 < count && i + block <= room); i += block) {
     decode_vectors<block / lanes>(codes, i, decoder_at, streamed, values);
   }
   for (; i < count; i += lanes) decode_vectors<1>(codes, i, decoder_at, streamed, values);
@@ -63,19 +65,21 @@ template <AnyFormat F>
 [[gnu::flatten]] void decode_packs(const Decoders& decoders, const std::uint8_t* codes,
                                    const Bounds& bounds, bool streamed, std::uint8_t* values) {
   const std::size_t packs = bounds.packs;
-  const auto decode = [&](std::size_t pack, std::size_t start, std::size_t length) {
-    const Decoder decoder{splat(decoders.step.data()[pack]), splat(decoders.origin.data()[pack])};
+  const std::size_t width = bounds.start(packs);
+  const auto decode = [&](bool centered, bool stream, std::size_t pack, std::size_t start,
+                          std::size_t length) {
+    const Decoder decoder{splat(decoders.step.data()[pack]),
+                          splat(centered ? 0 : decoders.origin.data()[pack])};
     decode_run(
-        codes + start, length, [&](std::size_t) { return decoder; }, streamed,
+        codes + start, length, width - start, [&](std::size_t) { return decoder; }, stream,
         values + start * sizeof(float));
   };
-  if constexpr (constexpr std::size_t fixed = fixed_pack_size<F>; fixed != 0) {
-    if (bounds.full_size == fixed) {
-      for (std::size_t i = 0; i < packs; ++i) decode(i, i * fixed, fixed);
-      return;
-    }
-  }
-  for (std::size_t i = 0; i < packs; ++i) decode(i, bounds.start(i), bounds.length(i));
+  std::size_t pack = 0;
+  if_fixed_size<F>(bounds, [&](auto size) {
+    if (streamed || (!adds_offset<F> && !decoders.centered)) return;
+    for (; pack < packs; ++pack) decode(!adds_offset<F>, false, pack, pack * size, size);
+  });
+  for (; pack < packs; ++pack) decode(false, streamed, pack, bounds.start(pack), bounds.length(pack));
 }
 
 [[gnu::flatten]] inline void decode_columns(const Decoders& decoders, ConstRows codes,
@@ -86,6 +90,6 @@ template <AnyFormat F>
                    load<Ints>(decoders.origin.data() + column)};
   };
   for (std::size_t row = 0; row < band.rows; ++row) {
-    decode_run(codes[row], band.width, decoder_at, streamed, values[row]);
+    decode_run(codes[row], band.width, band.width, decoder_at, streamed, values[row]);
   }
 }

@@ -20,6 +20,10 @@ constexpr bool may_multiply(const F& format) {
   return has_fma && format.scale_type != ScalarType::Float32;
 }
 
+/// Run-time formats add an offset of zero, which costs less than asking for the scheme.
+template <AnyFormat F>
+inline constexpr bool adds_offset = !requires { requires StaticFormat<F> && F::scheme == Scheme::Symmetric; };
+
 inline void invert_divisors(Encoders& encoders, std::size_t packs) {
   for (std::size_t i = 0; i < packs; i += lanes) {
     const auto divisor = load<Floats>(encoders.high.data() + i);
@@ -50,9 +54,9 @@ template <AnyFormat F>
     } else {
       store_few(format.scale_type, scales + i * scale_size, scale, packs - i);
     }
+    const Ints zero_point = zero_point_of(format, extent, scale);
+    if (adds_offset<F>) store(encoders.offset.data() + i, zero_point - code_bias(format));
     if (format.scheme == Scheme::Asymmetric) {
-      const Ints zero_point = zero_point_of(format, extent, scale);
-      store(encoders.offset.data() + i, zero_point - code_bias(format));
       store_bytes(staged_zero_points.data() + i, std::array{(zero_point << 24) >> 24}, 128);
     }
   }
@@ -64,35 +68,23 @@ template <AnyFormat F>
   return !encoders.divide || !any_above(largest_scale, largest_float);
 }
 
-/// Encodes `Vectors` vectors from `first` on.
-template <std::size_t Vectors, AnyFormat F, class EncoderAt>
-void encode_vectors(const F& format, bool divides, const std::uint8_t* values, std::size_t first,
-                    const EncoderAt& encoder_at, std::uint8_t* codes) {
+/// Encodes `Vectors` vectors, the k-th with encoder_of(k).
+template <std::size_t Vectors, AnyFormat F, class EncoderOf>
+void encode_vectors(const F& format, bool divides, const std::uint8_t* values,
+                    const EncoderOf& encoder_of, std::uint8_t* codes) {
   std::array<Ints, Vectors> levels;  // NOLINT(*-member-init)
 #pragma GCC unroll 4
   for (std::size_t k = 0; k < Vectors; ++k) {
-    const Encoder encoder = encoder_at(first + k * lanes);
-    const Floats x = load_floats(values, first + k * lanes);
+    const Encoder encoder = encoder_of(k);
+    const Floats x = load_floats(values, k * lanes);
     levels[k] = round_to_ints(divides ? divide(x, encoder.high)
                                       : multiply_add(x, encoder.high, x * encoder.low));
-    if (format.scheme == Scheme::Asymmetric) levels[k] = wrapping_add(levels[k], encoder.offset);
+    if (adds_offset<F>) levels[k] = wrapping_add(levels[k], encoder.offset);
   }
-  store_bytes(codes + first, levels, 1 << (format.bits - 1));
+  store_bytes(codes, levels, 1 << (format.bits - 1));
 }
 
-/// The codes past the end of a run are overwritten by the next one, or never used.
-template <AnyFormat F, class EncoderAt>
-void encode_run(const F& format, bool divides, const std::uint8_t* values, std::size_t count,
-                const EncoderAt& encoder_at, Lookahead ahead, std::uint8_t* codes) {
-  std::size_t i = 0;
-  for (; i + block <= count; i += block) {
-    prefetch(ahead.after(i).address);
-    encode_vectors<block / lanes>(format, divides, values, i, encoder_at, codes);
-  }
-  if (i < count) prefetch(ahead.after(i).address);
-  for (; i < count; i += lanes) encode_vectors<1>(format, divides, values, i, encoder_at, codes);
-}
-
+/// A pack's last vector or block may run into the next pack, whose codes then replace those.
 template <AnyFormat F>
 [[gnu::flatten]] void encode_packs(const FormatSpec& spec, const Encoders& encoders,
                                    const std::uint8_t* values, const Bounds& bounds,
@@ -100,36 +92,59 @@ template <AnyFormat F>
   const F format = format_as<F>(spec);
   const bool divides = !may_multiply(format) || encoders.divide;
   const std::size_t packs = bounds.packs;
-  const auto encode = [&](bool divide, std::size_t pack, std::size_t start, std::size_t length) {
+  const std::size_t width = bounds.start(packs);
+  const auto encode = [&](bool divide, std::size_t pack, std::size_t i, std::size_t length) {
     const Encoder encoder{splat(encoders.high.data()[pack]), splat(encoders.low.data()[pack]),
                           splat(encoders.offset.data()[pack])};
-    encode_run(
-        format, divide, values + start * sizeof(float), length,
-        [&](std::size_t) { return encoder; }, ahead.after(start), codes + start);
-  };
-  if constexpr (constexpr std::size_t fixed = fixed_pack_size<F>; fixed != 0) {
-    if (bounds.full_size == fixed && divides != may_multiply(format)) {
-      for (std::size_t i = 0; i < packs; ++i) encode(!may_multiply(format), i, i * fixed, fixed);
-      return;
+    const auto same = [&](std::size_t) { return encoder; };
+    std::size_t done = 0;
+    for (; done + block <= length || (done + block / 2 < length && i + block <= width);
+         done += block, i += block) {
+      prefetch_block(ahead, i);
+      encode_vectors<block / lanes>(format, divide, values + i * sizeof(float), same, codes + i);
     }
-  }
-  for (std::size_t i = 0; i < packs; ++i) encode(divides, i, bounds.start(i), bounds.length(i));
+    if (done < length) prefetch(ahead.at(i));
+    for (; done < length; done += lanes, i += lanes) {
+      encode_vectors<1>(format, divide, values + i * sizeof(float), same, codes + i);
+    }
+  };
+  std::size_t pack = 0;
+  if_fixed_size<F>(bounds, [&](auto size) {
+    if (divides == may_multiply(format)) return;  // a huge scale
+    for (; pack < packs; ++pack) encode(!may_multiply(format), pack, pack * size, size);
+  });
+  for (; pack < packs; ++pack) encode(divides, pack, bounds.start(pack), bounds.length(pack));
 }
 
+/// Goes down a few columns at a time, with their encoders in registers. The last vector of a row
+/// may run into the next row, so the columns after the last block come first, from the right.
 template <AnyFormat F>
 [[gnu::flatten]] void encode_columns(const FormatSpec& spec, const Encoders& encoders,
-                                     ConstRows values, const Band& rows, Lookahead ahead,
+                                     ConstRows values, const Band& band, Lookahead ahead,
                                      MutableRows codes) {
   const F format = format_as<F>(spec);
   const bool divides = !may_multiply(format) || encoders.divide;
-  const Band band = rows;  // a copy, which stores to `codes` cannot change
-  const auto encoder_at = [&](std::size_t column) {
-    return Encoder{load<Floats>(encoders.high.data() + column),
-                   load<Floats>(encoders.low.data() + column),
-                   load<Ints>(encoders.offset.data() + column)};
+  const std::size_t rows = band.rows;
+  const auto encode = [&]<std::size_t Vectors>(std::size_t column) {
+    std::array<Encoder, Vectors> held;  // NOLINT(*-member-init)
+#pragma GCC unroll 4
+    for (std::size_t k = 0; k < Vectors; ++k) {
+      held[k] = {load<Floats>(encoders.high.data() + column + k * lanes),
+                 load<Floats>(encoders.low.data() + column + k * lanes),
+                 load<Ints>(encoders.offset.data() + column + k * lanes)};
+    }
+    for (std::size_t row = 0; row < rows; ++row) {
+      prefetch_block(ahead.from(column, row), 0);
+      encode_vectors<Vectors>(
+          format, divides, values[row] + column * sizeof(float),
+          [&](std::size_t k) { return held[k]; }, codes[row] + column);
+    }
   };
-  for (std::size_t row = 0; row < band.rows; ++row) {
-    encode_run(format, divides, values[row], band.width, encoder_at,
-               ahead.after(2 * row * band.pitch), codes[row]);
+  const std::size_t blocks_end = band.width / block * block;
+  for (std::size_t end = ceil_div(band.width, lanes) * lanes; end > blocks_end; end -= lanes) {
+    encode.template operator()<1>(end - lanes);
+  }
+  for (std::size_t column = 0; column < blocks_end; column += block) {
+    encode.template operator()<block / lanes>(column);
   }
 }

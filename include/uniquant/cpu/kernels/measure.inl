@@ -9,11 +9,12 @@ inline void store_extent(Extents& extents, std::size_t pack, const Extent& exten
   store(extents.high.data() + pack, extent.high);
 }
 
-inline Extent measure_block(const std::uint8_t* values, std::size_t first) {
-  Extent extent = extent_of(load_floats(values, first));
+/// The extent of a block, whose vectors start no later than `last`: measuring twice does no harm.
+inline Extent measure_block(const std::uint8_t* values, std::size_t first, std::size_t last) {
+  Extent extent = extent_of(load_floats(values, std::min(first, last)));
 #pragma GCC unroll 4
   for (std::size_t i = lanes; i < block; i += lanes) {
-    extent = merge(extent, extent_of(load_floats(values, first + i)));
+    extent = merge(extent, extent_of(load_floats(values, std::min(first + i, last))));
   }
   return extent;
 }
@@ -21,15 +22,12 @@ inline Extent measure_block(const std::uint8_t* values, std::size_t first) {
 /// The extent of a run, still spread over the lanes. Zero is in every extent, so it pads.
 inline Extent measure_run(const std::uint8_t* values, std::size_t count, Lookahead ahead) {
   prefetch(ahead.address);
-  std::size_t i = count < block ? 0 : block;
-  Extent extent = i == 0 ? extent_of(splat(0.0F)) : measure_block(values, 0);
-  for (; i + block <= count; i += block) {
-    prefetch(ahead.after(i).address);
-    extent = merge(extent, measure_block(values, i));
-  }
-  for (; i < count; i += lanes) {
-    const Ints mask = first_lanes(std::min(lanes, count - i));
-    extent = merge(extent, extent_of(as_floats(as_bits(load_floats(values, i)) & mask)));
+  if (count < lanes) return extent_of(as_floats(as_bits(load_floats(values, 0)) & first_lanes(count)));
+  const std::size_t last_block = (count - 1) / block * block;
+  Extent extent = measure_block(values, last_block, count - lanes);
+  for (std::size_t i = 0; i < last_block; i += block) {
+    prefetch_block(ahead, i + block);
+    extent = merge(extent, measure_block(values + i * sizeof(float), 0, block));
   }
   return extent;
 }
@@ -48,37 +46,36 @@ inline scalar::Extent measure_range(const std::uint8_t* values, std::size_t coun
 template <AnyFormat F>
 [[gnu::flatten]] void measure_packs(const std::uint8_t* values, const Bounds& bounds,
                                     Lookahead ahead, Extents& extents) {
-  constexpr std::size_t fixed = fixed_pack_size<F>;
-  std::array<Ints, lanes> low;   // NOLINT(*-member-init)
-  std::array<Ints, lanes> high;  // NOLINT(*-member-init)
   const std::size_t packs = bounds.packs;
   std::size_t first = 0;
-  if constexpr (fixed != 0 && fixed <= 2 * block) {
-    for (; bounds.full_size == fixed && first + lanes <= packs; first += lanes) {
+  if_fixed_size<F>(bounds, [&](auto size) {
+    for (; size <= block && first + lanes <= packs; first += lanes) {
+      std::array<Ints, lanes> low;   // NOLINT(*-member-init)
+      std::array<Ints, lanes> high;  // NOLINT(*-member-init)
 #pragma GCC unroll 16
       for (std::size_t lane = 0; lane < lanes; ++lane) {
-        const std::size_t start = (first + lane) * fixed;
-        const Extent extent = measure_run(values + start * sizeof(float), fixed, ahead.after(start));
+        const std::size_t start = (first + lane) * size;
+        const Extent extent = measure_run(values + start * sizeof(float), size, ahead.from(start));
         low[lane] = extent.low;
         high[lane] = extent.high;
       }
       store_extent(extents, first, {reduce_each<max_unsigned>(low), reduce_each<max>(high)});
     }
-  }
+  });
   for (; first < packs; first += lanes) {
-    std::array<Ints, lanes> listed_low;   // NOLINT(*-member-init)
-    std::array<Ints, lanes> listed_high;  // NOLINT(*-member-init)
+    std::array<Ints, lanes> low;   // NOLINT(*-member-init)
+    std::array<Ints, lanes> high;  // NOLINT(*-member-init)
     for (std::size_t lane = 0; lane < lanes; ++lane) {
       const std::size_t pack = first + lane;
       const Extent extent = pack < packs
                                 ? measure_run(values + bounds.start(pack) * sizeof(float),
-                                              bounds.length(pack), ahead.after(bounds.start(pack)))
+                                              bounds.length(pack), ahead.from(bounds.start(pack)))
                                 : extent_of(splat(0.0F));
-      listed_low[lane] = extent.low;
-      listed_high[lane] = extent.high;
+      low[lane] = extent.low;
+      high[lane] = extent.high;
     }
     store_extent(extents, first,
-                 {reduce_each<max_unsigned>(listed_low), reduce_each<max>(listed_high)});
+                 {reduce_each<max_unsigned>(low), reduce_each<max>(high)});
   }
 }
 
@@ -87,7 +84,6 @@ template <AnyFormat F>
                                              Extents& extents) {
   const std::size_t rows = band.rows;
   const std::size_t width = band.width;
-  const std::size_t pitch = band.pitch;
   std::size_t column = 0;
   for (; column + block <= width; column += block) {
     std::array<Extent, block / lanes> extent;  // NOLINT(*-member-init)
@@ -96,7 +92,7 @@ template <AnyFormat F>
       extent[i] = load_extent(extents, column + i * lanes);
     }
     for (std::size_t row = 0; row < rows; ++row) {
-      prefetch(ahead.after(2 * row * pitch + column).address);
+      prefetch_block(ahead.from(column, row), 0);
 #pragma GCC unroll 4
       for (std::size_t i = 0; i < extent.size(); ++i) {
         extent[i] = merge(extent[i], extent_of(load_floats(values[row], column + i * lanes)));

@@ -1,7 +1,13 @@
 // Converting between floats and the other element types.
 
 inline Floats load_floats(const std::uint8_t* values, std::size_t index) {
-  return load<Floats>(values + index * sizeof(float));
+  return in_register(load<Floats>(values + index * sizeof(float)));
+}
+
+/// Two cache lines are as much as a block of floats takes.
+inline void prefetch_block(const Lookahead& ahead, std::size_t first) {
+  prefetch(ahead.at(first));
+  prefetch(ahead.at(first) + ahead.quarter_bytes * (block / 8));
 }
 
 /// All ones in the first `count` lanes, for a count up to `lanes`.
@@ -78,4 +84,14 @@ void with_type(ScalarType type, const Action& action) {
     }
   });
   if (whole < count) store_few(type, to + whole * size_of(type), fitted(type, whole), count - whole);
+}
+
+/// Copies a multiple of 4 bytes past the cache, to an address that is one too.
+inline void stream_bytes(const std::uint8_t* from, std::size_t size, std::uint8_t* to) {
+  std::size_t i = 0;
+  for (; i < size && reinterpret_cast<std::uintptr_t>(to + i) % 16 != 0; i += 4) {
+    stream_one(to + i, load<std::int32_t>(from + i));
+  }
+  for (; i + sizeof(Floats) <= size; i += sizeof(Floats)) stream(to + i, load<Floats>(from + i));
+  for (; i < size; i += 4) stream_one(to + i, load<std::int32_t>(from + i));
 }

@@ -22,6 +22,11 @@ inline Floats divide(Floats dividend, Floats divisor) {
   return quotient;
 }
 
+inline Floats in_register(Floats values) {
+  asm("" : "+x"(values));
+  return values;
+}
+
 inline Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 inline Ints round_to_ints(Floats values) { return as<Ints>(_mm256_cvtps_epi32(values)); }
 

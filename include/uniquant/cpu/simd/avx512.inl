@@ -20,6 +20,7 @@ inline Floats divide(Floats dividend, Floats divisor) {
   return _mm512_div_round_ps(dividend, divisor, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 }
 
+inline Floats in_register(Floats values) { return values; }
 inline Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 inline Ints round_to_ints(Floats values) { return as<Ints>(_mm512_cvtps_epi32(values)); }
 

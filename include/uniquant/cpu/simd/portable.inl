@@ -173,17 +173,26 @@ inline void store_halves(void* to, Floats values) { store_shorts(to, to_half(val
 /// Values that loops handle at a time.
 inline constexpr std::size_t block = 4 * lanes;
 
-/// Stores a vector or a block as signed bytes, limited to [-limit, limit).
+/// Stores a vector or a block of 16-bit numbers as signed bytes, limited to [-limit, limit).
 template <std::size_t Vectors>
-void store_bytes(std::uint8_t* to, std::array<Ints, Vectors> vectors, int limit) {
-#pragma GCC unroll 4
-  for (Ints& values : vectors) values = min(max(values, -limit), limit - 1);
-  map_lanes<std::int8_t, std::int32_t, Vectors * lanes>(to, &vectors, std::identity{});
+void store_bytes(std::uint8_t* to, const std::array<Ints, Vectors>& vectors, int limit) {
+  const auto low = static_cast<std::int16_t>(-limit);
+  const auto high = static_cast<std::int16_t>(limit - 1);
+  map_lanes<std::int8_t, std::int32_t, Vectors * lanes>(to, &vectors, [=](std::int32_t value) {
+    const auto narrow = static_cast<std::int16_t>(value);
+    const std::int16_t raised = narrow < low ? low : narrow;
+    return raised > high ? high : raised;
+  });
 }
 
 /// Stores past the cache, to an address that is a multiple of 16.
 inline void stream(void* to, Floats values) { store(to, values); }
+/// The same for one float, to a multiple of 4.
+inline void stream_one(void* to, std::int32_t bits) { store(to, bits); }
 inline void finish_streaming() {}
+
+/// Keeps a loaded vector in its register, where the compiler would load it again for each use.
+inline Floats in_register(Floats values) { return values; }
 
 inline void prefetch(std::uintptr_t address) {
   eigen::prefetch(reinterpret_cast<const float*>(address));  // NOLINT(*-no-int-to-ptr)
