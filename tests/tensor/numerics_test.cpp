@@ -308,7 +308,7 @@ TEST_CASE("quantizing again changes nothing if symmetric, and does not drift if 
       return;
     }
     Floats later = once;
-    for (int round = 0; round < 5; ++round) later = round_trip(later, format, options);
+    for (int round = 0; round < 30; ++round) later = round_trip(later, format, options);
     CHECK(round_trip(later, format, options) == later);
     CHECK(uq::error_stats(once, later).mse() < uq::error_stats(test::normal(3200), once).mse());
   });

@@ -19,6 +19,10 @@ enum class Scheme : std::uint8_t {
   Asymmetric,  ///< Unsigned codes, a positive scale and an integer zero point.
 };
 
+[[nodiscard]] constexpr std::string_view name_of(Scheme scheme) noexcept {
+  return scheme == Scheme::Symmetric ? "symmetric" : "asymmetric";
+}
+
 /// A format chosen at run time. Code that reads `format.bits` serves this and `Format` alike.
 struct FormatSpec {
   int bits = 4;

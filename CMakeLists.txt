@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.21)
+# C only because CMake's FindHDF5 needs it.
+project(uniquant VERSION 0.1.0 LANGUAGES C CXX)
+
+option(UNIQUANT_BUILD_CLI "Build the uniquant command" ${PROJECT_IS_TOP_LEVEL})
+option(UNIQUANT_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(UNIQUANT_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(UNIQUANT_WERROR "Treat warnings in this project's own programs as errors" OFF)
+
+include(cmake/components.cmake)
+
+if(UNIQUANT_BUILD_CLI OR UNIQUANT_BUILD_TESTS OR UNIQUANT_BUILD_BENCHMARKS)
+  include(cmake/programs.cmake)
+endif()
+if(UNIQUANT_BUILD_CLI)
+  add_subdirectory(cli)
+endif()
+if(UNIQUANT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+endif()
+if(UNIQUANT_BUILD_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()

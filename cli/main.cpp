@@ -1,0 +1,178 @@
+// The uniquant command. See docs/cli.md.
+
+#include <CLI/CLI.hpp>
+#include <atomic>
+#include <csignal>
+#include <iostream>
+#include <new>
+#include <string>
+
+#include "progress_bar.hpp"
+#include "summary.hpp"
+#include "uniquant/model.hpp"
+
+namespace uniquant::cli {
+namespace {
+
+constexpr int failed = 1;
+constexpr int wrong_call = 2;
+
+std::atomic<int> caught_signal = 0;
+
+/// Signals cancel through the progress callback, so that temporary files are removed. A second one
+/// ends the program at once.
+void catch_signals() {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    const auto previous = std::signal(number, [](int caught) {
+      caught_signal = caught;
+      std::signal(caught, SIG_DFL);
+    });
+    if (previous == SIG_IGN) std::signal(number, SIG_IGN);  // as under nohup
+  }
+  std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size becomes a failed write
+}
+
+class Command {
+ public:
+  Command() {
+    app_.set_version_flag("--version", UNIQUANT_VERSION);
+    app_.require_subcommand(0, 1);
+
+    CLI::App& quantize = add("quantize", "Write a model as a small .uniq file", "MODEL",
+                             "A .keras file, its unzipped folder, or a .weights.h5 file", &Command::quantize);
+    quantize.add_option("-o,--output", output_, "The file to write [MODEL's name with .uniq]")->type_name("FILE");
+    quantize.add_option("--quant-size", model_options_.quant_size, "Bits per weight, 2 to 8 [4]")->type_name("N");
+    quantize.add_option("--pack-size", model_options_.pack_size, "Weights per scale, an even number [32]")->type_name("N");
+    quantize.add_flag("--keep-optimizer", model_options_.keep_optimizer, "Keep the optimizer's state, exact");
+    quantize.add_flag("--dry-run", model_options_.dry_run, "Report the size and the error, and write nothing");
+
+    CLI::App& dequantize = add("dequantize", "Restore a model that its framework loads", "FILE",
+                               "A .uniq file", &Command::dequantize);
+    dequantize.add_option("-o,--output", output_, "The file or folder to write [NAME.dequantized.keras]")->type_name("PATH");
+    dequantize.add_flag("--literal", literal_, "Write whole numbers: each weight over its scale's magnitude");
+    dequantize.add_flag("--unbalanced", unbalanced_, "Add 2^(bits-1) to those numbers, before any scaling");
+
+    CLI::App& inspect = add("inspect", "List the tensors of a model or a .uniq file", "PATH",
+                            "A model or a .uniq file", &Command::inspect);
+    CLI::App& verify = add("verify", "Check that a .uniq file is whole", "FILE", "A .uniq file", &Command::verify);
+
+    for (CLI::App* command : {&quantize, &dequantize}) {
+      command->add_flag("--overwrite", overwrite_, "Replace an existing output");
+    }
+    for (CLI::App* command : {&quantize, &inspect}) {
+      command->add_flag("--json", json_, "Print the whole report as JSON");
+    }
+    for (CLI::App* command : {&quantize, &dequantize, &verify}) {
+      command->add_option("--threads", threads_, "Threads to use [one per core]")->type_name("N");
+    }
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      throw OptionError(error.what(), "; see uniquant --help");
+    }
+    if (action_ == nullptr) {
+      std::cerr << app_.help();
+      return wrong_call;
+    }
+    (this->*action_)();
+    if (!std::cout.flush()) throw FileError("cannot write to standard output");
+    return 0;
+  }
+
+ private:
+  using Action = void (Command::*)();
+
+  CLI::App& add(const char* name, const char* purpose, const char* input, const char* input_help, Action action) {
+    CLI::App& command = *app_.add_subcommand(name, purpose);
+    command.add_option(input, input_, input_help)->required()->type_name("");
+    command.callback([this, action] { action_ = action; });
+    return command;
+  }
+
+  ProgressCallback progress() {
+    catch_signals();
+    return [this](Progress progress) {
+      bar_.show(progress);
+      return caught_signal == 0;
+    };
+  }
+
+  void quantize() {
+    model_options_.overwrite = overwrite_;
+    model_options_.threads = threads_;
+    model_options_.output = output_;
+    model_options_.progress = progress();
+    const Report report = uniquant::quantize(input_, model_options_);
+    bar_.erase();
+    if (json_) {
+      std::cout << to_json(report);
+      return;
+    }
+    print_summary(std::cout, report);
+    if (model_options_.dry_run) std::cout << "Dry run: nothing was written.\n";
+  }
+
+  void dequantize() {
+    const Model model = dequantize_save(input_, {.overwrite = overwrite_, .literal = literal_, .balanced = !unbalanced_,
+                                                 .threads = threads_, .output = output_, .progress = progress()});
+    bar_.erase();
+    std::cout << printable(input_) << " -> " << printable(model.saved_path().string()) << '\n';
+  }
+
+  void inspect() {
+    const Report report = uniquant::inspect(input_);
+    if (json_) {
+      std::cout << to_json(report);
+      return;
+    }
+    print_tensors(std::cout, report);
+    std::cout << '\n';
+    print_summary(std::cout, report);
+  }
+
+  void verify() {
+    const Model model(input_, {.threads = threads_});
+    model.verify(progress());
+    bar_.erase();
+    std::cout << printable(input_) << ": ok, " << count_text(model.tensors().size(), "tensor") << '\n';
+  }
+
+  CLI::App app_{"Turns neural networks into small .uniq files, and back.", "uniquant"};
+  Action action_ = nullptr;
+  std::string input_;
+  std::string output_;
+  ModelOptions model_options_;
+  int threads_ = 0;
+  bool overwrite_ = false;
+  bool json_ = false;
+  bool literal_ = false;
+  bool unbalanced_ = false;
+  ProgressBar bar_;
+};
+
+int fail(const char* message, int status) {
+  std::cerr << "uniquant: " << printable(message) << '\n';
+  if (caught_signal != 0) std::raise(caught_signal);  // so that a calling shell stops too
+  return status;
+}
+
+}  // namespace
+}  // namespace uniquant::cli
+
+int main(int argc, char** argv) {
+  namespace cli = uniquant::cli;
+  try {
+    return cli::Command().run(argc, argv);
+  } catch (const uniquant::OptionError& error) {
+    return cli::fail(error.what(), cli::wrong_call);
+  } catch (const std::bad_alloc&) {
+    return cli::fail("out of memory", cli::failed);
+  } catch (const std::exception& error) {
+    return cli::fail(error.what(), cli::failed);
+  }
+}

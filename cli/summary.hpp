@@ -1,0 +1,134 @@
+#pragma once
+
+// Reports as text for people.
+
+#include <algorithm>
+#include <array>
+#include <iomanip>
+#include <map>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "uniquant/model/report.hpp"
+
+namespace uniquant::cli {
+
+using detail::text;
+
+inline std::string fixed(double number, int decimals) {
+  return text(std::fixed, std::setprecision(decimals), number);
+}
+
+inline std::string size_text(std::uint64_t bytes) {
+  constexpr std::array units{"B", "kB", "MB", "GB", "TB"};
+  auto size = static_cast<double>(bytes);
+  std::size_t unit = 0;
+  for (; size >= 999.95 && unit + 1 < units.size(); ++unit) size /= 1000;
+  return text(fixed(size, unit == 0 ? 0 : 1), ' ', units[unit]);
+}
+
+/// "1,234 tensors"
+inline std::string count_text(std::uint64_t count, const char* noun) {
+  std::string digits = text(count);
+  for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
+  return text(digits, ' ', noun, count == 1 ? "" : "s");
+}
+
+inline std::string storage_text(const TensorReport& tensor) {
+  return tensor.format ? text(tensor.format->bits, " bits") : tensor.codec;
+}
+
+inline std::string error_text(const ErrorStats& error) {
+  return error.max_error == 0 ? "no error" : fixed(error.sqnr(), 1) + " dB";
+}
+
+/// Left-aligned columns.
+inline void print_table(std::ostream& out, const std::vector<std::vector<std::string>>& rows) {
+  const auto length = [](const std::string& cell) {  // in characters, not bytes
+    return static_cast<std::size_t>(std::count_if(cell.begin(), cell.end(), [](char c) { return (c & 0xc0) != 0x80; }));
+  };
+  constexpr std::size_t widest = 60;
+  std::vector<std::size_t> widths(rows.empty() ? 0 : rows.front().size());
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::clamp(length(row[i]), widths[i], widest);
+  }
+  for (const auto& row : rows) {
+    std::string line;
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      line += "  " + row[i] + std::string(widths[i] - std::min(widths[i], length(row[i])), ' ');
+    }
+    out << line.substr(0, line.find_last_not_of(' ') + 1) << '\n';
+  }
+}
+
+inline void print_sizes(std::ostream& out, const Report& report) {
+  out << (report.source.empty() ? "A " + printable(report.format) + " model" : printable(report.source.string()))
+      << " (" << size_text(report.source_bytes) << ')';
+  if (!report.output.empty()) {
+    const double ratio = static_cast<double>(report.source_bytes) / static_cast<double>(report.output_bytes);
+    out << " -> " << printable(report.output.string()) << " (" << size_text(report.output_bytes) << ')';
+    if (ratio >= 1.05) out << ", " << fixed(ratio, 1) << " times smaller";
+  }
+  out << '\n' << count_text(report.parameters(), "parameter");
+  if (report.bits_per_parameter() > 0) out << " at " << fixed(report.bits_per_parameter(), 2) << " bits each, counting the whole file";
+  out << '\n';
+}
+
+/// One row for each way of storing and its reason.
+inline void print_groups(std::ostream& out, const Report& report) {
+  std::map<std::pair<std::string, std::string>, std::pair<std::uint64_t, std::uint64_t>> groups;
+  for (const TensorReport& tensor : report.tensors) {
+    auto& [tensors, values] = groups[{storage_text(tensor), printable(tensor.reason)}];
+    ++tensors;
+    values += tensor.count();
+  }
+  std::vector<std::vector<std::string>> rows;
+  for (const auto& [kind, total] : groups) {
+    rows.push_back({kind.first, count_text(total.first, "tensor"), count_text(total.second, "value"), kind.second});
+  }
+  if (report.left_out_tensors != 0) {
+    rows.push_back({"left out", count_text(report.left_out_tensors, "tensor"), size_text(report.left_out_bytes),
+                    "optimizer state; --keep-optimizer keeps it"});
+  }
+  print_table(out, rows);
+  for (const std::string& note : report.notes) out << "  Note: " << printable(note) << '\n';
+}
+
+inline void print_worst(std::ostream& out, const Report& report) {
+  std::multimap<double, std::vector<std::string>> by_error;
+  for (const TensorReport& tensor : report.tensors) {
+    if (!tensor.error || tensor.error->max_error == 0) continue;
+    by_error.insert({tensor.error->sqnr(), {error_text(*tensor.error), printable(tensor.label())}});
+  }
+  if (by_error.empty()) return;
+  std::vector<std::vector<std::string>> rows;
+  for (const auto& [sqnr, row] : by_error) {
+    if (rows.size() < 3) rows.push_back(row);
+  }
+  out << "Worst tensors, by signal to noise:\n";
+  print_table(out, rows);
+}
+
+inline void print_summary(std::ostream& out, const Report& report) {
+  print_sizes(out, report);
+  print_groups(out, report);
+  print_worst(out, report);
+}
+
+inline void print_tensors(std::ostream& out, const Report& report) {
+  const bool is_plan = report.output.empty();
+  std::vector<std::vector<std::string>> rows{
+      {"Tensor", "Role", "Type", "Shape", is_plan ? "Plan" : "Stored", "Size", is_plan ? "" : "SQNR", "Reason"}};
+  for (const TensorReport& tensor : report.tensors) {
+    std::string shape;
+    for (const std::size_t extent : tensor.shape) shape += text(shape.empty() ? "" : "x", extent);
+    rows.push_back({printable(tensor.label()), std::string(name_of(tensor.role)), printable(tensor.dtype),
+                    shape.empty() ? "scalar" : shape, storage_text(tensor),
+                    size_text(is_plan ? tensor.size_bytes() : tensor.stored_bytes),
+                    tensor.error ? error_text(*tensor.error) : "", printable(tensor.reason)});
+  }
+  print_table(out, rows);
+}
+
+}  // namespace uniquant::cli

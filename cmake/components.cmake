@@ -1,0 +1,39 @@
+# The library's targets. A missing optional dependency disables only its component.
+
+# Without a version: no one range accepts both Eigen 3.4 and Eigen 5.
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(Threads REQUIRED)
+
+add_library(uniquant_uniquant INTERFACE)
+add_library(uniquant::uniquant ALIAS uniquant_uniquant)
+target_include_directories(uniquant_uniquant INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_compile_features(uniquant_uniquant INTERFACE cxx_std_20)
+target_link_libraries(uniquant_uniquant INTERFACE Eigen3::Eigen Threads::Threads)
+
+# uniquant_component(name NEEDS variables... LINKS targets... INCLUDES folders...)
+function(uniquant_component name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "NEEDS;LINKS;INCLUDES")
+  foreach(need IN LISTS arg_NEEDS)
+    if(NOT ${need})
+      string(REGEX REPLACE "_(FOUND|INCLUDE_DIR)$" "" package ${need})
+      message(STATUS "uniquant::${name} is disabled: ${package} was not found")
+      return()
+    endif()
+  endforeach()
+  add_library(uniquant_${name} INTERFACE)
+  add_library(uniquant::${name} ALIAS uniquant_${name})
+  target_link_libraries(uniquant_${name} INTERFACE uniquant::uniquant ${arg_LINKS})
+  target_include_directories(uniquant_${name} SYSTEM INTERFACE ${arg_INCLUDES})
+endfunction()
+
+find_package(xtensor QUIET)
+uniquant_component(xtensor NEEDS xtensor_FOUND LINKS xtensor)
+
+find_package(HDF5 QUIET COMPONENTS C HL)
+find_package(LibArchive QUIET)
+find_path(RapidJSON_INCLUDE_DIR rapidjson/document.h)
+find_path(xxHash_INCLUDE_DIR xxhash.h)
+uniquant_component(model
+  NEEDS HDF5_FOUND LibArchive_FOUND RapidJSON_INCLUDE_DIR xxHash_INCLUDE_DIR
+  LINKS hdf5::hdf5 hdf5::hdf5_hl LibArchive::LibArchive
+  INCLUDES ${RapidJSON_INCLUDE_DIR} ${xxHash_INCLUDE_DIR})

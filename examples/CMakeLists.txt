@@ -1,0 +1,9 @@
+uniquant_program(example_tensor SOURCES tensor.cpp LINKS uniquant::uniquant)
+add_test(NAME example_tensor COMMAND example_tensor)
+set_tests_properties(example_tensor PROPERTIES PASS_REGULAR_EXPRESSION "4.5 bits per weight")
+
+if(TARGET uniquant::model)
+  uniquant_program(example_model SOURCES model.cpp LINKS uniquant::model)
+  add_test(NAME example_model COMMAND example_model ${CMAKE_CURRENT_SOURCE_DIR}/fashion.keras)
+  set_tests_properties(example_model PROPERTIES PASS_REGULAR_EXPRESSION "Restored out/small.keras")
+endif()

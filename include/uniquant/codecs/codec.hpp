@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "uniquant/container/tensor_info.hpp"
+#include "uniquant/io/file.hpp"
+#include "uniquant/io/json.hpp"
+#include "uniquant/quantize.hpp"
+
+namespace uniquant::detail {
+
+/// Consecutive elements of a tensor.
+struct Run {
+  std::size_t first;
+  std::size_t count;
+};
+
+/// About this many values make a chunk: its floats fit L2, and reading one row decodes little else.
+inline constexpr std::size_t chunk_values = std::size_t{1} << 17;
+
+/// How one tensor is stored: as chunks that are encoded and decoded independently. A codec has a
+/// static `id` and a static `read(parameters, tensor)`, and is listed in codecs/table.hpp.
+class Codec {
+ public:
+  Codec() = default;
+  Codec(const Codec&) = delete;
+  Codec& operator=(const Codec&) = delete;
+  virtual ~Codec() = default;
+
+  [[nodiscard]] virtual std::string_view name() const = 0;
+
+  /// Set if the codec has levels and scales.
+  [[nodiscard]] virtual std::optional<FormatSpec> format() const { return std::nullopt; }
+
+  /// Writes what `read` needs, as members of an object.
+  virtual void write(JsonWriter& json) const = 0;
+
+  /// The length of the chunk that is to start at `first`.
+  [[nodiscard]] virtual std::size_t chunk_length(std::size_t first) const = 0;
+
+  /// Whether `size` bytes can be a chunk for this run. `decode` relies on it.
+  [[nodiscard]] virtual bool accepts(Run run, std::uint64_t size) const = 0;
+
+  /// From elements of the tensor's own type. False if the codec cannot hold one of them.
+  [[nodiscard]] virtual bool encode(Run run, ByteSpan elements, Buffer& chunk) const = 0;
+
+  /// To elements of `type`, or else of the tensor's own type.
+  virtual void decode(Run run, ByteSpan chunk, std::optional<ScalarType> type,
+                      const DequantizeOptions& options, std::uint8_t* elements) const = 0;
+};
+
+}  // namespace uniquant::detail

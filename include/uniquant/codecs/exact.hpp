@@ -1,0 +1,100 @@
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <string>
+
+#include "uniquant/codecs/codec.hpp"
+
+namespace uniquant::detail {
+
+/// The elements as they are.
+class ExactCodec final : public Codec {
+ public:
+  static constexpr std::string_view id = "exact";
+
+  explicit ExactCodec(TensorInfo tensor) : tensor_(std::move(tensor)) {}
+
+  static std::shared_ptr<const Codec> read(Json /*parameters*/, const TensorInfo& tensor) {
+    return std::make_shared<ExactCodec>(tensor);
+  }
+
+  [[nodiscard]] std::string_view name() const override { return id; }
+  void write(JsonWriter& /*json*/) const override {}
+
+  [[nodiscard]] std::size_t chunk_length(std::size_t first) const override {
+    return std::min(chunk_values, tensor_.count() - first);
+  }
+
+  [[nodiscard]] bool accepts(Run run, std::uint64_t size) const override {
+    return size == run.count * tensor_.element_size;
+  }
+
+  [[nodiscard]] bool encode(Run /*run*/, ByteSpan elements, Buffer& chunk) const override {
+    chunk.reset(elements.size());
+    std::memcpy(chunk.data(), elements.data(), elements.size());
+    return true;
+  }
+
+  void decode(Run run, ByteSpan chunk, std::optional<ScalarType> type,
+              const DequantizeOptions& /*options*/, std::uint8_t* elements) const override {
+    if (!type || type == tensor_.scalar_type()) {
+      std::memcpy(elements, chunk.data(), chunk.size());
+      return;
+    }
+    const auto read_number = number_reader();
+    for (std::size_t i = 0; i < run.count; ++i) {
+      write_number(*type, read_number(chunk.data() + i * tensor_.element_size),
+                   elements + i * size_of(*type));
+    }
+  }
+
+ private:
+  template <class T>
+  static double read_as(const std::uint8_t* from) {
+    T value{};
+    std::memcpy(static_cast<void*>(&value), from, sizeof value);
+    return static_cast<double>(value);
+  }
+
+  template <class T>
+  static void write_as(double number, std::uint8_t* to) {
+    const auto value = static_cast<T>(number);
+    std::memcpy(to, &value, sizeof value);
+  }
+
+  // Unlike the kernels, these keep NaN and infinity.
+  static void write_number(ScalarType type, double number, std::uint8_t* to) {
+    if (type == ScalarType::BFloat16) return write_as<bfloat16>(number, to);
+    if (type == ScalarType::Float16) return write_as<half>(number, to);
+    return type == ScalarType::Float32 ? write_as<float>(number, to) : write_as<double>(number, to);
+  }
+
+  using NumberReader = double (*)(const std::uint8_t*);
+
+  [[nodiscard]] NumberReader number_reader() const {
+    struct Type {
+      std::string_view dtype;
+      std::size_t size;
+      NumberReader read;
+    };
+    static constexpr std::array<Type, 13> types{{
+        {"bfloat16", 2, read_as<bfloat16>},    {"float16", 2, read_as<half>},
+        {"float32", 4, read_as<float>},        {"float64", 8, read_as<double>},
+        {"int8", 1, read_as<std::int8_t>},     {"uint8", 1, read_as<std::uint8_t>},
+        {"int16", 2, read_as<std::int16_t>},   {"uint16", 2, read_as<std::uint16_t>},
+        {"int32", 4, read_as<std::int32_t>},   {"uint32", 4, read_as<std::uint32_t>},
+        {"int64", 8, read_as<std::int64_t>},   {"uint64", 8, read_as<std::uint64_t>},
+        {"bool", 1, read_as<std::uint8_t>},
+    }};
+    for (const Type& type : types) {
+      if (type.dtype == tensor_.dtype && type.size == tensor_.element_size) return type.read;
+    }
+    throw OptionError("the tensor ", quote(tensor_.name), " does not hold numbers; read its bytes");
+  }
+
+  TensorInfo tensor_;
+};
+
+}  // namespace uniquant::detail

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <vector>
+
+#include "uniquant/codecs/codec.hpp"
+
+namespace uniquant::detail {
+
+inline void write_format(JsonWriter& json, const FormatSpec& format) {
+    json.field("bits", format.bits);
+    json.field("pack_size", format.pack_size);
+    json.field("scale", name_of(format.scale_type));
+    json.field("scheme", name_of(format.scheme));
+}
+
+/// A `Format`. A chunk is a small tensor of whole packs: its scales, then its zero points, as
+/// densely packed as codes are, then its codes.
+class PackCodec final : public Codec {
+ public:
+  static constexpr std::string_view id = "packs";
+
+  PackCodec(const FormatSpec& format, const Layout& layout, ScalarType type)
+      : format_(format), layout_(layout), type_(type) {}
+
+  static std::shared_ptr<const Codec> read(Json parameters, const TensorInfo& tensor) {
+    const FormatSpec format{static_cast<int>(std::min<std::uint64_t>(parameters["bits"].count(), 64)),
+                            static_cast<std::int64_t>(parameters["pack_size"].count()),
+                            parameters["scale"].choice(ScalarType::Float32),
+                            parameters["scheme"].choice(Scheme::Asymmetric)};
+    validate(format);
+    TensorInfo view = tensor;
+    view.shape.clear();
+    for (const Json extent : parameters["view"].items(3)) view.shape.push_back(extent.count());
+    const std::optional<ScalarType> type = tensor.scalar_type();
+    if (!type || !has_sane_size(view) || view.count() != tensor.count()) {
+      throw Malformed("its packs do not fit its shape or type");
+    }
+    const Layout layout{view.shape[0], view.shape[1], view.shape[2],
+                        static_cast<std::size_t>(format.pack_size)};
+    return std::make_shared<PackCodec>(format, layout, *type);
+  }
+
+  [[nodiscard]] std::string_view name() const override { return id; }
+  [[nodiscard]] std::optional<FormatSpec> format() const override { return format_; }
+
+  void write(JsonWriter& json) const override {
+    write_format(json, format_);
+    json.field("view", std::vector{layout_.outer, layout_.axis, layout_.inner});
+  }
+
+  [[nodiscard]] std::size_t chunk_length(std::size_t first) const override {
+    if (plane() <= chunk_values) return std::min(chunk_values / plane() * plane(), layout_.size() - first);
+    return std::min(std::max<std::size_t>(chunk_values / slab(), 1) * slab(), plane() - first % plane());
+  }
+
+  [[nodiscard]] bool accepts(Run run, std::uint64_t size) const override {
+    const std::size_t start = run.first % plane();
+    const std::size_t end = start + run.count;
+    const bool whole_planes = start == 0 && run.count % plane() == 0;
+    const bool whole_slabs = start % slab() == 0 && (end == plane() || (end < plane() && end % slab() == 0));
+    return (whole_planes || whole_slabs) && size == parts_of(run).size;
+  }
+
+  [[nodiscard]] bool encode(Run run, ByteSpan elements, Buffer& chunk) const override {
+    const Parts parts = parts_of(run);
+    chunk.reset(parts.size);
+    std::vector<std::uint8_t> zero_points(parts.zero_point_count);
+    if (!detail::run(kernels_for<QuantizeKernels>(format_, Isa::Avx512),
+                     {elements.data(), type_, run.count},
+                     {format_, parts.layout, chunk.data() + parts.codes, chunk.data(), zero_points.data()},
+                     Workers(1))) {
+      return false;
+    }
+    std::fill(chunk.data() + parts.zero_points, chunk.data() + parts.codes, std::uint8_t{0});
+    for (std::size_t i = 0; i < zero_points.size(); ++i) {
+      scalar::write_field(chunk.data() + parts.zero_points, i, format_.bits, zero_points[i]);
+    }
+    return true;
+  }
+
+  void decode(Run run, ByteSpan chunk, std::optional<ScalarType> type,
+              const DequantizeOptions& options, std::uint8_t* elements) const override {
+    const Parts parts = parts_of(run);
+    std::vector<std::uint8_t> zero_points(parts.zero_point_count);
+    unpack_zero_points(parts, chunk, zero_points.data());
+    detail::run(kernels_for<DequantizeKernels>(format_, options.isa),
+                {format_, parts.layout, chunk.data() + parts.codes, chunk.data(), zero_points.data()},
+                {elements, type.value_or(type_), run.count}, options.literal, options.balanced,
+                Workers(1));
+  }
+
+  [[nodiscard]] Quantized<FormatSpec> make_whole() const {
+    return {format_, {layout_.outer, layout_.axis, layout_.inner}, 1};
+  }
+
+  /// Copies a chunk into its place in what `make_whole` gave.
+  void gather(Run run, ByteSpan chunk, QuantizedBase& whole) const {
+    const Parts parts = parts_of(run);
+    const std::size_t pack = layout_.pack_of(run.first);
+    std::memcpy(&whole.scale_bytes()[pack * size_of(format_.scale_type)], chunk.data(), parts.zero_points);
+    if (parts.zero_point_count != 0) unpack_zero_points(parts, chunk, &whole.zero_points()[pack]);
+    const ByteSpan codes = chunk.subspan(parts.codes);
+    if (run.first % 8 == 0) {
+      std::memcpy(&whole.codes()[packed_size(run.first, format_.bits)], codes.data(), codes.size());
+      return;
+    }
+    for (std::size_t i = 0; i < run.count; ++i) {
+      scalar::write_field(whole.codes().data(), run.first + i, format_.bits,
+                          scalar::read_field(codes.data(), i, format_.bits));
+    }
+  }
+
+ private:
+  /// A chunk's own layout, and where its arrays start.
+  struct Parts {
+    Layout layout;
+    std::size_t zero_point_count;
+    std::size_t zero_points;
+    std::size_t codes;
+    std::size_t size;
+  };
+
+  /// The elements of one outer index, and those of `inner` packs side by side.
+  [[nodiscard]] std::size_t plane() const { return layout_.axis * layout_.inner; }
+  [[nodiscard]] std::size_t slab() const { return std::min(layout_.pack_size, layout_.axis) * layout_.inner; }
+
+  [[nodiscard]] Parts parts_of(Run run) const {
+    const Layout layout{std::max<std::size_t>(run.count / plane(), 1),
+                        std::min(run.count, plane()) / layout_.inner, layout_.inner, layout_.pack_size};
+    const std::size_t zero_point_count = format_.scheme == Scheme::Asymmetric ? layout.pack_count() : 0;
+    const std::size_t zero_points = layout.pack_count() * size_of(format_.scale_type);
+    const std::size_t codes = zero_points + packed_size(zero_point_count, format_.bits);
+    return {layout, zero_point_count, zero_points, codes, codes + packed_size(run.count, format_.bits)};
+  }
+
+  void unpack_zero_points(const Parts& parts, ByteSpan chunk, std::uint8_t* to) const {
+    for (std::size_t i = 0; i < parts.zero_point_count; ++i) {
+      to[i] = static_cast<std::uint8_t>(scalar::read_field(&chunk[parts.zero_points], i, format_.bits));
+    }
+  }
+
+  FormatSpec format_;
+  Layout layout_;
+  ScalarType type_;
+};
+
+}  // namespace uniquant::detail

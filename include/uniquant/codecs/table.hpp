@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+
+#include "uniquant/codecs/exact.hpp"
+#include "uniquant/codecs/packs.hpp"
+
+namespace uniquant::detail {
+
+/// A file that is sound, but needs a later release.
+class TooNew : public Error {
+ public:
+  template <class... Parts>
+  explicit TooNew(const Parts&... parts)
+      : Error(text(parts...), ", which this release of uniquant does not know; upgrade it") {}
+};
+
+/// The codec that a manifest names for a tensor.
+inline std::shared_ptr<const Codec> read_codec(Json parameters, const TensorInfo& tensor) {
+  constexpr std::array codecs{
+      std::pair{ExactCodec::id, &ExactCodec::read},
+      std::pair{PackCodec::id, &PackCodec::read},
+  };
+  const std::string name = parameters["name"].string();
+  for (const auto& [id, read] : codecs) {
+    if (id == name) return read(parameters, tensor);
+  }
+  throw TooNew("the tensor ", quote(tensor.name), " has the codec ", quote(name));
+}
+
+}  // namespace uniquant::detail

@@ -1,0 +1,114 @@
+#pragma once
+
+// The .uniq file: a ZIP of the payload, the skeleton and the manifest.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "uniquant/container/manifest.hpp"
+#include "uniquant/io/checksum.hpp"
+#include "uniquant/io/zip.hpp"
+
+namespace uniquant::detail {
+
+/// `payload` completes the manifest with its chunks, which is why the manifest comes last.
+inline void write_container(const ByteSink& sink, const Content& payload, const Content& skeleton,
+                            const Manifest& manifest) {
+  ZipWriter zip(sink);
+  zip.add(payload_member, std::nullopt, ZipWriter::Method::Store, payload);
+  zip.add(skeleton_member, std::nullopt, ZipWriter::Method::Deflate, skeleton);
+  const std::string json = to_json(manifest);
+  zip.add(manifest_member, json.size(), ZipWriter::Method::Deflate,
+          [&](const ByteSink& member) { member(bytes_of(json)); });
+  zip.finish();
+}
+
+inline bool is_container(const Region& file) {
+  return is_zip(file) && find_member(ZipReader(file).list(), manifest_member) != nullptr;
+}
+
+/// An open .uniq file with a checked manifest. Threads may share it.
+class Container {
+ public:
+  explicit Container(const fs::path& path) : file_(Region::open(path)) {
+    if (!is_zip(file_)) throw not_uniq();
+    ZipReader zip(file_);
+    members_ = zip.list();
+    if (find_member(members_, manifest_member) == nullptr) throw not_uniq();
+    try {
+      if (member(manifest_member).size > max_json_size) throw Malformed("it is over 256 MiB");
+      const JsonDocument document(zip.extract(member(manifest_member)));
+      check_version(document.root());
+      manifest_ = ManifestReader(member(payload_member).size).read(document.root());
+      check_skeleton_size();
+    } catch (const Malformed& error) {
+      throw file_error(path, manifest_member, " is damaged: ", error.what());
+    } catch (const TooNew& error) {
+      throw file_error(path, error.what());
+    }
+    payload_ = zip.region_of(member(payload_member));
+  }
+
+  [[nodiscard]] const Region& file() const noexcept { return file_; }
+  [[nodiscard]] const fs::path& path() const noexcept { return file_.file->path(); }
+  [[nodiscard]] const Manifest& manifest() const noexcept { return manifest_; }
+
+  [[nodiscard]] const ZipMember& member(const char* name) const {
+    const ZipMember* const found = find_member(members_, name);
+    if (found == nullptr) throw file_error(path(), "is damaged: ", name, " is missing");
+    return *found;
+  }
+
+  /// Reads a chunk and checks it.
+  void read(const StoredTensor& tensor, const Chunk& chunk, Buffer& bytes) const {
+    payload_.part(chunk.offset, chunk.size).read(bytes);
+    if (checksum(bytes.span()) != chunk.checksum) {
+      throw damaged(tensor, "its checksum is wrong");
+    }
+  }
+
+  /// Reads a chunk into `bytes`, checks it, and decodes it. See Codec::decode.
+  void decode(const StoredTensor& tensor, const Chunk& chunk, std::optional<ScalarType> type,
+              const DequantizeOptions& options, Buffer& bytes, std::uint8_t* elements) const {
+    read(tensor, chunk, bytes);
+    try {
+      tensor.codec->decode(chunk.run, bytes.span(), type, options, elements);
+    } catch (const OptionError&) {
+      throw;
+    } catch (const Error& error) {
+      throw damaged(tensor, error.what());
+    }
+  }
+
+ private:
+  [[nodiscard]] FileError damaged(const StoredTensor& tensor, const char* problem) const {
+    return file_error(path(), "the tensor ", quote(tensor.info.label()), " is damaged: ", problem,
+                      "; copy or quantize the model again");
+  }
+
+  [[nodiscard]] FileError not_uniq() const { return file_error(path(), "is not a .uniq file"); }
+
+  void check_version(Json root) const {
+    if (!root["uniq_version"].exists() && root["quant_size"].exists()) {
+      throw file_error(path(), "was written by Uni-Quant 0.2, whose layout this release does not "
+                               "read; quantize the original model again");
+    }
+    const std::uint64_t version = root["uniq_version"].count();
+    if (version != format_version) throw TooNew("the file has format version ", version);
+  }
+
+  void check_skeleton_size() const {
+    std::uint64_t size = 0;
+    for (const StoredFile& file : manifest_.files) size += file.size;
+    for (const StoredTensor& tensor : manifest_.tensors) size -= tensor.info.size_bytes();
+    if (size != member(skeleton_member).size) throw Malformed("its files do not fit ", skeleton_member);
+  }
+
+  Region file_;
+  std::vector<ZipMember> members_;
+  Manifest manifest_;
+  Region payload_;
+};
+
+}  // namespace uniquant::detail

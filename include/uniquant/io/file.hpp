@@ -1,0 +1,183 @@
+#pragma once
+
+// Reading files by position, which threads can do at once and which keeps memory use bounded.
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "uniquant/io/text.hpp"
+#include "uniquant/tensor/buffer.hpp"
+
+namespace uniquant::detail {
+
+namespace fs = std::filesystem;
+
+using ByteSpan = std::span<const std::uint8_t>;
+
+/// Receives a stream of bytes, piece by piece.
+using ByteSink = std::function<void(ByteSpan)>;
+
+/// How much of a stream is held at a time.
+inline constexpr std::size_t stream_piece = std::size_t{256} << 10;
+
+inline ByteSpan bytes_of(std::string_view text) {
+  return {reinterpret_cast<const std::uint8_t*>(text.data()), text.size()};
+}
+
+inline std::string_view text_of(ByteSpan bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+inline FileError system_error(const fs::path& path, const char* action, int code = errno) {
+  return file_error(path, "cannot ", action, ": ", std::generic_category().message(code));
+}
+
+/// An open file. Its path is for messages.
+class File {
+ public:
+  /// Opens a regular file for reading.
+  explicit File(const fs::path& path)
+      : File(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), path, "open") {
+    if (S_ISDIR(status().st_mode)) throw file_error(path, "is a folder, not a file");
+    if (!S_ISREG(status().st_mode)) throw file_error(path, "is a pipe or a device, not a file");
+  }
+
+  /// Takes the result of a call that opens a file.
+  File(int descriptor, const fs::path& path, const char* action) : descriptor_(descriptor) {
+    if (descriptor < 0) throw system_error(path, action);
+    path_ = path;
+  }
+
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() { ::close(descriptor_); }
+
+  [[nodiscard]] int descriptor() const noexcept { return descriptor_; }
+  [[nodiscard]] const fs::path& path() const noexcept { return path_; }
+  [[nodiscard]] std::uint64_t size() const { return static_cast<std::uint64_t>(status().st_size); }
+  [[nodiscard]] mode_t permissions() const { return status().st_mode & 0666; }
+
+  void read(std::uint64_t offset, std::span<std::uint8_t> to) const {
+    while (!to.empty()) {
+      const ssize_t count = ::pread(descriptor_, to.data(), to.size(), static_cast<off_t>(offset));
+      if (count == 0) throw file_error(path_, "is cut off");
+      const std::size_t done = progress(count, "read");
+      offset += done;
+      to = to.subspan(done);
+    }
+  }
+
+  void append(ByteSpan bytes) const {
+    while (!bytes.empty()) {
+      bytes = bytes.subspan(progress(::write(descriptor_, bytes.data(), bytes.size()), "write"));
+    }
+  }
+
+ private:
+  [[nodiscard]] struct stat status() const {
+    struct stat result {};
+    if (::fstat(descriptor_, &result) != 0) throw system_error(path_, "read");
+    return result;
+  }
+
+  [[nodiscard]] std::size_t progress(ssize_t count, const char* action) const {
+    if (count < 0 && errno != EINTR) throw system_error(path_, action);
+    return count < 0 ? 0 : static_cast<std::size_t>(count);
+  }
+
+  int descriptor_;
+  fs::path path_;
+};
+
+/// A file in the temporary folder. Its name goes as soon as `use_name` returns, and its bytes when
+/// it is closed.
+inline std::shared_ptr<File> scratch_file(const std::function<void(const char*)>& use_name = {}) {
+  std::error_code error;
+  const fs::path folder = fs::temp_directory_path(error);
+  if (error) throw FileError("no folder for temporary files: ", error.message(), "; set TMPDIR");
+  std::string name = (folder / "uniquant-XXXXXX").string();
+  auto file = std::make_shared<File>(::mkstemp(name.data()), folder, "create a temporary file");
+  const std::unique_ptr<const char, int (*)(const char*)> remove(name.c_str(), ::unlink);
+  if (use_name) use_name(name.c_str());
+  return file;
+}
+
+/// A range of a file, which it keeps open.
+struct Region {
+  std::shared_ptr<const File> file;
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+
+  static Region whole(std::shared_ptr<const File> file) {
+    const std::uint64_t size = file->size();
+    return {std::move(file), 0, size};
+  }
+
+  static Region open(const fs::path& path) { return whole(std::make_shared<File>(path)); }
+
+  [[nodiscard]] Region part(std::uint64_t start, std::uint64_t length) const {
+    if (start > size || length > size - start) throw file_error(file->path(), "is cut off");
+    return {file, offset + start, length};
+  }
+
+  void read(Buffer& to) const {
+    to.reset(size);
+    if (size != 0) file->read(offset, to.span());
+  }
+
+  /// Up to `length` bytes from `start` on.
+  [[nodiscard]] std::string peek(std::uint64_t length, std::uint64_t start = 0) const {
+    Buffer buffer;
+    part(start, std::min(length, size - start)).read(buffer);
+    return std::string(text_of(buffer.span()));
+  }
+
+  void copy_to(const ByteSink& sink) const {
+    Buffer buffer;
+    for (std::uint64_t done = 0; done < size; done += buffer.size()) {
+      part(done, std::min<std::uint64_t>(stream_piece, size - done)).read(buffer);
+      sink(buffer.span());
+    }
+  }
+};
+
+/// A region as read-only memory, for libraries that take nothing else.
+class Mapping {
+ public:
+  explicit Mapping(const Region& region)
+      : lead_(region.offset % static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE))),
+        size_(lead_ + region.size),
+        start_(::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, region.file->descriptor(),
+                      static_cast<off_t>(region.offset - lead_))) {
+    if (start_ == MAP_FAILED) throw system_error(region.file->path(), "map");
+  }
+
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  ~Mapping() { ::munmap(start_, size_); }
+
+  [[nodiscard]] void* data() const noexcept { return static_cast<char*>(start_) + lead_; }
+
+  /// Stops counting the pages touched so far as this process's memory. They stay readable.
+  void release_pages() const noexcept { ::madvise(start_, size_, MADV_DONTNEED); }
+
+ private:
+  std::size_t lead_;
+  std::size_t size_;
+  void* start_;
+};
+
+}  // namespace uniquant::detail

@@ -1,0 +1,204 @@
+#pragma once
+
+// Output that appears whole or not at all: written under a temporary name, synced, then renamed.
+
+#include <cstdio>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "uniquant/io/file.hpp"
+
+namespace uniquant::detail {
+
+/// Whether a name from a file can be used below a folder without leaving it.
+inline bool stays_inside(std::string_view name) {
+  const fs::path path(name);
+  const auto is_plain = [](const fs::path& part) { return !part.empty() && part != "." && part != ".."; };
+  return !path.empty() && path.is_relative() && name.find('\0') == std::string_view::npos &&
+         std::all_of(path.begin(), path.end(), is_plain);
+}
+
+/// Writes a new file in order, and has the disk start on it meanwhile.
+class FileWriter {
+ public:
+  FileWriter(const fs::path& path, const fs::path& shown_as, mode_t permissions)
+      : file_(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions), shown_as,
+              "write") {}
+
+  void write(ByteSpan bytes) {
+    if (pending_.size() + bytes.size() > small_writes) flush();
+    if (bytes.size() > small_writes) return append(bytes);
+    pending_.insert(pending_.end(), bytes.begin(), bytes.end());
+  }
+
+  void finish() {
+    flush();
+    if (::fsync(file_.descriptor()) != 0) throw system_error(file_.path(), "write");
+  }
+
+ private:
+  static constexpr std::size_t small_writes = std::size_t{64} << 10;
+  static constexpr off_t writeback_step = off_t{4} << 20;
+
+  void flush() {
+    append(pending_);
+    pending_.clear();
+  }
+
+  void append(ByteSpan bytes) {
+    file_.append(bytes);
+    size_ += static_cast<off_t>(bytes.size());
+    if (size_ - started_ < writeback_step) return;
+#ifdef __linux__
+    const off_t end = size_ / writeback_step * writeback_step;
+    ::sync_file_range(file_.descriptor(), started_, end - started_, SYNC_FILE_RANGE_WRITE);
+    started_ = end;
+#endif
+  }
+
+  File file_;
+  std::vector<std::uint8_t> pending_;
+  off_t size_ = 0;
+  off_t started_ = 0;
+};
+
+/// Writes the bytes of one file to a sink.
+using Content = std::function<void(const ByteSink&)>;
+
+struct OutputRules {
+  bool overwrite = false;
+  /// Of new files, before the umask: those of the source, so that a private model stays private.
+  mode_t permissions = 0666;
+  /// Throws for an existing file that even `overwrite` must not replace.
+  std::function<void(const fs::path&)> protect;
+};
+
+/// One file, or several in one folder. Unless it is committed, nothing remains of it.
+class Output {
+ public:
+  Output(fs::path target, OutputRules rules) : target_(std::move(target)), rules_(std::move(rules)) {}
+
+  Output(const Output&) = delete;
+  Output& operator=(const Output&) = delete;
+
+  ~Output() {
+    std::error_code ignored;
+    if (!stage_.empty()) fs::remove_all(stage_, ignored);
+    // Only those that are still empty go.
+    for (const fs::path& folder : new_folders_) ::rmdir(folder.c_str());
+  }
+
+  [[nodiscard]] const fs::path& target() const noexcept { return target_; }
+
+  /// Writes the target itself.
+  void write_file(const Content& content) {
+    check_replaceable(target_);
+    open_stage(folder_of(target_));
+    write(stage_ / "file", target_, content);
+  }
+
+  /// Makes the target a folder with these files. Its other files are left alone.
+  void write_folder(const std::vector<std::string>& names,
+                    const std::function<void(std::size_t, const ByteSink&)>& content) {
+    const bool exists = fs::exists(status_of(target_));
+    if (exists && !fs::is_directory(status_of(target_))) {
+      throw file_error(target_, "is a file, but this model is a folder of several");
+    }
+    for (const std::string& name : names) check_replaceable(target_ / name);
+    open_stage(exists ? target_ : folder_of(target_));
+    new_folder_ = !exists;
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      const fs::path staged = stage_ / "folder" / names[i];
+      create_folders(staged.parent_path());
+      write(staged, target_ / names[i], [&](const ByteSink& sink) { content(i, sink); });
+    }
+  }
+
+  void commit() {
+    if (new_folder_) {
+      for (const fs::path& folder : new_folders_) sync_folder(folder);
+      return publish(stage_ / "folder", target_);
+    }
+    for (const auto& [staged, target] : files_) create_folders(folder_of(target));
+    for (const auto& [staged, target] : files_) publish(staged, target);
+  }
+
+ private:
+  static fs::path folder_of(const fs::path& path) {
+    return path.has_parent_path() ? path.parent_path() : ".";
+  }
+
+  static fs::file_status status_of(const fs::path& path) {
+    std::error_code ignored;  // a path that cannot be examined fails when it is written
+    return fs::status(path, ignored);
+  }
+
+  static FileError exists_error(const fs::path& path) {
+    return file_error(path, "already exists; choose another name, or allow overwriting (--overwrite)");
+  }
+
+  // Some file systems cannot sync a folder, and the data is safe by then.
+  static void sync_folder(const fs::path& folder) {
+    const int descriptor = ::open(folder.c_str(), O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) return;
+    ::fsync(descriptor);
+    ::close(descriptor);
+  }
+
+  void check_replaceable(const fs::path& path) const {
+    const fs::file_status status = status_of(path);
+    if (!fs::exists(status)) return;
+    if (!fs::is_regular_file(status)) throw file_error(path, "exists, and is not a regular file");
+    rules_.protect(path);
+    if (!rules_.overwrite) throw exists_error(path);
+  }
+
+  void create_folders(const fs::path& folder) {
+    if (folder.empty() || fs::is_directory(status_of(folder))) return;
+    if (folder.has_relative_path()) create_folders(folder.parent_path());
+    if (::mkdir(folder.c_str(), 0777) == 0) {
+      new_folders_.insert(new_folders_.begin(), folder);
+    } else if (const int code = errno; !fs::is_directory(status_of(folder))) {
+      throw system_error(folder, "create the folder", code);
+    }
+  }
+
+  void open_stage(const fs::path& folder) {
+    create_folders(folder);
+    std::string name = (folder / ".uniquant-XXXXXX").string();
+    if (::mkdtemp(name.data()) == nullptr) throw system_error(target_, "write");
+    stage_ = name;
+  }
+
+  void write(const fs::path& staged, const fs::path& target, const Content& content) {
+    // A file that is replaced does not become readable to more people.
+    const auto allowed = static_cast<mode_t>(status_of(target).permissions());
+    FileWriter writer(staged, target, (rules_.permissions & allowed) | 0600);
+    content([&](ByteSpan bytes) { writer.write(bytes); });
+    writer.finish();
+    files_.emplace_back(staged, target);
+  }
+
+  // A link, unlike a rename, fails if another program has taken the name meanwhile. Folders and
+  // some file systems have no links.
+  void publish(const fs::path& staged, const fs::path& target) const {
+    if (rules_.overwrite || ::link(staged.c_str(), target.c_str()) != 0) {
+      std::error_code ignored;
+      if (!rules_.overwrite && fs::exists(fs::symlink_status(target, ignored))) {
+        throw exists_error(target);
+      }
+      if (std::rename(staged.c_str(), target.c_str()) != 0) throw system_error(target, "write");
+    }
+    sync_folder(folder_of(target));
+  }
+
+  fs::path target_;
+  OutputRules rules_;
+  fs::path stage_;
+  bool new_folder_ = false;
+  std::vector<fs::path> new_folders_;  ///< Innermost first.
+  std::vector<std::pair<fs::path, fs::path>> files_;
+};
+
+}  // namespace uniquant::detail

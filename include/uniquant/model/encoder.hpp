@@ -1,0 +1,188 @@
+#pragma once
+
+// From a model to a .uniq file: plan a codec for each tensor, encode in chunks, write the container.
+
+#include <atomic>
+#include <cstdint>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "uniquant/adapters/table.hpp"
+#include "uniquant/model/pipeline.hpp"
+#include "uniquant/model/policy.hpp"
+
+namespace uniquant::detail {
+
+class ModelEncoder {
+ public:
+  /// Reads what the model holds, but not yet the values, and plans.
+  ModelEncoder(const fs::path& path, const ModelOptions& options) : options_(options), workers_(options.threads) {
+    const FormatSpec format{options.quant_size.value_or(4), options.pack_size.value_or(32)};
+    validate(format);
+    const Adapter& adapter = adapter_for_model(path);
+    source_ = adapter.read(path, {options.keep_optimizer});
+    manifest_.format = adapter.format;
+    manifest_.notes = source_.notes;
+    manifest_.source_fingerprints = {fingerprint(source_.inputs.front())};
+    for (const Region& input : source_.inputs) manifest_.source_bytes += input.size;
+    for (const TensorInfo& tensor : source_.left_out) {
+      manifest_.left_out = {manifest_.left_out.tensors + 1, manifest_.left_out.bytes + tensor.size_bytes()};
+    }
+    for (const SourceFile& file : source_.files) manifest_.files.push_back({file.name, file.size});
+    for (const SourceTensor& tensor : source_.tensors) manifest_.tensors.push_back(plan(tensor, format));
+  }
+
+  [[nodiscard]] const Manifest& manifest() const noexcept { return manifest_; }
+
+  /// Returns the size of the file. A dry run only counts it.
+  std::uint64_t save(const fs::path& target) {
+    try {
+      return try_to_save(target);
+    } catch (const Unencodable&) {
+      // Rare enough not to read every model twice for.
+      keep_unencodable_exact();
+    }
+    try {
+      return try_to_save(target);
+    } catch (const Unencodable&) {
+      throw file_error(source_.inputs.front().file->path(), "changed while it was read");
+    }
+  }
+
+ private:
+  struct Unencodable : std::exception {};
+  struct Stopped : std::exception {};
+
+  std::uint64_t try_to_save(const fs::path& target) {
+    cut_into_chunks();
+    std::uint64_t size = 0;
+    const auto write = [&](const ByteSink& sink) {
+      const auto counted = [&](ByteSpan bytes) {
+        size += bytes.size();
+        sink(bytes);
+      };
+      write_container(
+          counted, [this](const ByteSink& payload) { encode_and_verify(payload); },
+          [this](const ByteSink& skeleton) {
+            for (const SourceFile& file : source_.files) file.skeleton(skeleton);
+          },
+          manifest_);
+    };
+    if (options_.dry_run) {
+      write([](ByteSpan) {});
+      return size;
+    }
+    Output output(target, {options_.overwrite, source_.inputs.front().file->permissions(),
+                           [this](const fs::path& path) { protect_inputs(path); }});
+    output.write_file(write);
+    output.commit();
+    return size;
+  }
+
+  void protect_inputs(const fs::path& path) const {
+    for (const Region& input : source_.inputs) {
+      if (fs::equivalent(path, input.file->path())) throw file_error(path, "is the input, which is never replaced");
+    }
+  }
+
+  [[nodiscard]] std::vector<std::size_t> all_tensors() const {
+    std::vector<std::size_t> indices(manifest_.tensors.size());
+    std::iota(indices.begin(), indices.end(), 0);
+    return indices;
+  }
+
+  void cut_into_chunks() {
+    for (StoredTensor& tensor : manifest_.tensors) {
+      tensor.chunks.clear();
+      tensor.error.reset();
+      for (std::size_t first = 0; first < tensor.info.count(); first += tensor.chunks.back().run.count) {
+        tensor.chunks.push_back({{first, tensor.codec->chunk_length(first)}, 0, 0, {}});
+      }
+    }
+  }
+
+  // The source's checksum is serial, so one thread checks it while the others encode.
+  void encode_and_verify(const ByteSink& payload) {
+    std::atomic<bool> stopped = false;
+    workers_.for_each(source_.verify ? 2 : 1, [&](std::size_t task) {
+      try {
+        if (task == 0) return encode_tensors(payload, stopped);
+        source_.verify([&](ByteSpan) {
+          if (stopped) throw Stopped();
+        });
+      } catch (const Stopped&) {  // NOLINT(bugprone-empty-catch): the other task has the error
+      } catch (...) {
+        stopped = true;
+        throw;
+      }
+    });
+  }
+
+  /// False if the codec cannot hold the chunk's values.
+  bool encode(ChunkId id, Workspace& workspace) const {
+    const StoredTensor& tensor = manifest_.tensors[id.tensor];
+    const Run run = tensor.chunks[id.chunk].run;
+    const std::size_t size = tensor.info.element_size;
+    source_.tensors[id.tensor].bytes.part(run.first * size, run.count * size).read(workspace.elements);
+    return tensor.codec->encode(run, workspace.elements.span(), workspace.encoded);
+  }
+
+  /// The error of the very bytes that are stored, as they will be restored.
+  static ErrorStats measure_error(const StoredTensor& tensor, Run chunk, ScalarType type, Workspace& workspace) {
+    workspace.decoded.reset(workspace.elements.size());
+    tensor.codec->decode(chunk, workspace.encoded.span(), type, {}, workspace.decoded.data());
+    return error_stats(TensorView{workspace.elements.data(), type, {chunk.count}},
+                       TensorView{workspace.decoded.data(), type, {chunk.count}}, 1);
+  }
+
+  void encode_tensors(const ByteSink& payload, const std::atomic<bool>& stopped) {
+    std::vector<StoredTensor>& tensors = manifest_.tensors;
+    ProgressMeter meter(options_.progress, tensors);
+    meter.advance(0);
+    const auto lossy_type = [](const StoredTensor& tensor) {
+      return tensor.codec->name() == ExactCodec::id ? std::nullopt : tensor.info.scalar_type();
+    };
+    for_each_chunk(
+        tensors, all_tensors(), workers_, meter,
+        [&](ChunkId id, Workspace& workspace) {
+          if (stopped) throw Stopped();
+          if (!encode(id, workspace)) throw Unencodable();
+          StoredTensor& tensor = tensors[id.tensor];
+          Chunk& chunk = tensor.chunks[id.chunk];
+          chunk.size = workspace.encoded.size();
+          chunk.checksum = checksum(workspace.encoded.span());
+          if (const auto type = lossy_type(tensor)) workspace.error = measure_error(tensor, chunk.run, *type, workspace);
+        },
+        [&](ChunkId id, Workspace& workspace) {
+          payload(workspace.encoded.span());
+          StoredTensor& tensor = tensors[id.tensor];
+          if (lossy_type(tensor)) tensor.error = tensor.error.value_or(ErrorStats{}) += workspace.error;
+        });
+  }
+
+  void keep_unencodable_exact() {
+    std::vector<StoredTensor>& tensors = manifest_.tensors;
+    std::vector<std::atomic<bool>> unencodable(tensors.size());
+    ProgressMeter meter(options_.progress, tensors);
+    for_each_chunk(
+        tensors, all_tensors(), workers_, meter,
+        [&](ChunkId id, Workspace& workspace) {
+          if (!encode(id, workspace)) unencodable[id.tensor] = true;
+        },
+        [](ChunkId, Workspace&) {});
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      if (!unencodable[i]) continue;
+      keep_exact(tensors[i], tensors[i].info.scalar_type() == ScalarType::Float64
+                                 ? "holds NaN, infinity or a value beyond float32"
+                                 : "holds NaN or infinity");
+    }
+  }
+
+  const ModelOptions& options_;
+  Workers workers_;
+  SourceModel source_;
+  Manifest manifest_;
+};
+
+}  // namespace uniquant::detail

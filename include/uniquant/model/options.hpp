@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+
+namespace uniquant {
+
+/// Bytes of tensors.
+struct Progress {
+  std::uint64_t done;
+  std::uint64_t total;
+};
+
+/// Called from one thread at a time, not always the caller's. Returning false throws `Cancelled`.
+using ProgressCallback = std::function<bool(Progress)>;
+
+// Options are set with designated initializers, so their order is part of the interface.
+
+struct ModelOptions {
+  std::filesystem::path quant_directory{};  ///< Empty: the model's.
+  std::string quant_name{};                 ///< Empty: the model's, less its suffix.
+  std::optional<std::int64_t> pack_size{};  ///< An even number; 32 if unset.
+  std::optional<int> quant_size{};          ///< 2 to 8 bits; 4 if unset.
+  bool overwrite = false;
+  bool keep_optimizer = false;    ///< Keeps its state, exact, instead of leaving it out.
+  bool dry_run = false;           ///< Gives the same report, and writes nothing.
+  int threads = 0;                ///< 0 is one per core.
+  std::filesystem::path output{};  ///< The exact path, instead of a directory and a name.
+  ProgressCallback progress{};
+};
+
+struct SaveOptions {
+  std::filesystem::path model_directory{};  ///< Empty: that of the .uniq file.
+  std::string model_name{};                 ///< Empty: that of the .uniq file, and ".dequantized".
+  bool overwrite = false;
+  bool literal = false;  ///< See DequantizeOptions.
+  bool balanced = true;
+  int threads = 0;
+  std::filesystem::path output{};
+  ProgressCallback progress{};
+};
+
+}  // namespace uniquant

@@ -1,0 +1,68 @@
+#pragma once
+
+// From options to the path of an output.
+
+#include <string>
+#include <string_view>
+
+#include "uniquant/io/file.hpp"
+
+namespace uniquant::detail {
+
+inline bool has_suffix(std::string_view name, std::string_view suffix) {
+  return lower_case(name).ends_with(suffix);
+}
+
+/// Only known suffixes go, so that `net.v1` and `net.v2` stay apart.
+inline std::string without_suffix(const std::string& name) {
+  for (const std::string_view suffix : {".weights.h5", ".keras", ".h5", ".hdf5", ".uniq"}) {
+    if (name.size() > suffix.size() && has_suffix(name, suffix)) {
+      return name.substr(0, name.size() - suffix.size());
+    }
+  }
+  return name;
+}
+
+/// A path whose last part is its name: not "net/" or ".".
+inline fs::path with_own_name(fs::path path) {
+  if (!path.has_filename()) path = path.parent_path();
+  return path.filename() == "." || path.filename() == ".." ? fs::canonical(path) : path;
+}
+
+struct OutputName {
+  fs::path exact;
+  fs::path directory;
+  std::string name;
+};
+
+/// `tag` is added to a name that is taken from the input. An empty suffix stands for a folder.
+inline fs::path output_path(const fs::path& input, OutputName output, std::string_view tag,
+                            std::string_view suffix) {
+  if (!output.exact.empty()) {
+    if (!output.directory.empty() || !output.name.empty()) {
+      throw OptionError("give either an output path, or a directory and a name");
+    }
+    if (suffix.empty()) return with_own_name(output.exact);
+    if (output.exact.has_filename() && !fs::is_directory(output.exact)) return output.exact;
+    output.directory = output.exact;
+  }
+  const fs::path source = with_own_name(input);
+  if (output.name.empty()) {
+    output.name = text(without_suffix(source.filename().string()), tag, suffix);
+  } else if (!has_suffix(output.name, suffix)) {
+    output.name += suffix;
+  }
+  return with_own_name((output.directory.empty() ? source.parent_path() : output.directory) / output.name);
+}
+
+/// Keeps the standard library's file errors in the `Error` family.
+template <std::invocable Action>
+auto with_file_errors(const Action& action) {
+  try {
+    return action();
+  } catch (const fs::filesystem_error& error) {
+    throw file_error(error.path1(), error.code().message());
+  }
+}
+
+}  // namespace uniquant::detail

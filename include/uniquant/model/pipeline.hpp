@@ -1,0 +1,103 @@
+#pragma once
+
+// Working on chunks in parallel, with their results taken in order and memory bounded.
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <cstddef>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "uniquant/container/manifest.hpp"
+#include "uniquant/cpu/parallel.hpp"
+#include "uniquant/model/options.hpp"
+
+namespace uniquant::detail {
+
+/// A chunk among those of a whole model.
+struct ChunkId {
+  std::size_t tensor;
+  std::size_t chunk;
+};
+
+/// What a thread holds of the chunk in hand.
+struct Workspace {
+  Buffer elements;
+  Buffer encoded;
+  Buffer decoded;
+  ErrorStats error;
+};
+
+/// For all workspaces together. A machine with many cores uses fewer of them rather than more memory.
+inline constexpr std::size_t memory_budget = std::size_t{64} << 20;
+
+/// Reports progress, and turns a refusal into an exception.
+class ProgressMeter {
+ public:
+  ProgressMeter(const ProgressCallback& callback, const std::vector<StoredTensor>& tensors) : callback_(callback) {
+    for (const StoredTensor& tensor : tensors) progress_.total += tensor.info.size_bytes();
+  }
+
+  void advance(std::uint64_t bytes) {
+    progress_.done += bytes;
+    if (callback_ && !callback_(progress_)) throw Cancelled();
+  }
+
+ private:
+  const ProgressCallback& callback_;
+  Progress progress_{0, 0};
+};
+
+/// For each chunk of the `chosen` tensors, calls `work` on any thread, and then `take` on the
+/// same thread, one chunk at a time and in order.
+template <std::invocable<ChunkId, Workspace&> Work, std::invocable<ChunkId, Workspace&> Take>
+void for_each_chunk(const std::vector<StoredTensor>& tensors, std::span<const std::size_t> chosen,
+                    const Workers& workers, ProgressMeter& meter, const Work& work, const Take& take) {
+  std::vector<ChunkId> chunks;
+  std::size_t largest = 1;
+  const auto bytes_in = [&](ChunkId id) {
+    return tensors[id.tensor].chunks[id.chunk].run.count * tensors[id.tensor].info.element_size;
+  };
+  for (const std::size_t tensor : chosen) {
+    for (std::size_t chunk = 0; chunk < tensors[tensor].chunks.size(); ++chunk) {
+      largest = std::max(largest, bytes_in(chunks.emplace_back(ChunkId{tensor, chunk})));
+    }
+  }
+
+  std::atomic<std::size_t> next = 0;
+  std::mutex mutex;
+  std::condition_variable turn_changed;
+  std::size_t turn = 0;
+  bool failed = false;
+  const auto pass_turn = [&](bool failing) {
+    const std::lock_guard lock(mutex);
+    ++turn;
+    failed |= failing;
+    turn_changed.notify_all();
+  };
+  const auto await_turn = [&](std::size_t i) {
+    std::unique_lock lock(mutex);
+    turn_changed.wait(lock, [&] { return failed || turn == i; });
+    return !failed;
+  };
+  const Workers team = workers.at_most(std::min(chunks.size(), memory_budget / (3 * largest)));
+  team.for_each(team.count(), [&](std::size_t) {
+    Workspace workspace;
+    try {
+      for (std::size_t i = next++; i < chunks.size(); i = next++) {
+        work(chunks[i], workspace);
+        if (!await_turn(i)) return;
+        take(chunks[i], workspace);
+        meter.advance(bytes_in(chunks[i]));
+        pass_turn(false);
+      }
+    } catch (...) {
+      pass_turn(true);
+      throw;
+    }
+  });
+}
+
+}  // namespace uniquant::detail

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "uniquant/container/manifest.hpp"
+
+namespace uniquant {
+
+/// A tensor, and how it is stored.
+struct TensorReport : TensorInfo {
+  std::string codec;                 ///< "packs" or "exact".
+  std::optional<FormatSpec> format;  ///< Of packs.
+  std::string reason;                ///< Why it has this codec.
+  std::uint64_t stored_bytes = 0;
+  std::optional<ErrorStats> error;  ///< Of a tensor that was quantized.
+};
+
+struct Report {
+  std::filesystem::path source;      ///< Empty if the report was read from a .uniq file.
+  std::filesystem::path output;      ///< The .uniq file; empty if a model was only inspected.
+  std::string format;                ///< "keras", "keras-folder" or "keras-weights".
+  std::uint64_t source_bytes = 0;
+  std::uint64_t output_bytes = 0;
+  std::uint64_t left_out_tensors = 0;  ///< Of optimizer state.
+  std::uint64_t left_out_bytes = 0;
+  std::vector<std::string> notes;
+  std::vector<TensorReport> tensors;
+
+  /// The elements of all tensors but optimizer state.
+  [[nodiscard]] std::uint64_t parameters() const {
+    std::uint64_t count = 0;
+    for (const TensorReport& tensor : tensors) count += tensor.role == Role::Optimizer ? 0 : tensor.count();
+    return count;
+  }
+
+  /// Counts the whole file.
+  [[nodiscard]] double bits_per_parameter() const {
+    return parameters() == 0 ? 0 : 8 * static_cast<double>(output_bytes) / static_cast<double>(parameters());
+  }
+};
+
+/// The report as `uniquant --json` prints it. See docs/cli.md.
+[[nodiscard]] inline std::string to_json(const Report& report) {
+  detail::JsonWriter json;
+  const auto write_tensor = [&](const TensorReport& tensor) {
+    detail::write_info(json, tensor);
+    json.field("codec", tensor.codec);
+    if (tensor.format) detail::write_format(json, *tensor.format);
+    json.field("reason", tensor.reason);
+    json.field("source_bytes", tensor.size_bytes());
+    if (!report.output.empty()) json.field("stored_bytes", tensor.stored_bytes);
+    if (!tensor.error) return;
+    json.field("sqnr_db", tensor.error->sqnr());
+    json.field("mse", tensor.error->mse());
+    json.field("max_error", tensor.error->max_error);
+    json.field("zeroed", tensor.error->zeroed);
+  };
+  json.object([&] {
+    json.field("format", report.format);
+    if (!report.source.empty()) json.field("source", report.source.string());
+    json.field("source_bytes", report.source_bytes);
+    if (!report.output.empty()) {
+      json.field("output", report.output.string());
+      json.field("output_bytes", report.output_bytes);
+      json.field("bits_per_parameter", report.bits_per_parameter());
+    }
+    json.field("parameters", report.parameters());
+    json.field("left_out_tensors", report.left_out_tensors);
+    json.field("left_out_bytes", report.left_out_bytes);
+    json.field("notes", report.notes);
+    json.key("tensors").objects(report.tensors, write_tensor);
+  });
+  return json.str();
+}
+
+namespace detail {
+
+inline Report report_of(const Manifest& manifest, const fs::path& source, const fs::path& output,
+                        std::uint64_t output_bytes) {
+  Report report{source,       output, manifest.format, manifest.source_bytes, output_bytes, manifest.left_out.tensors,
+                manifest.left_out.bytes, manifest.notes, {}};
+  for (const StoredTensor& tensor : manifest.tensors) {
+    std::uint64_t size = 0;
+    for (const Chunk& chunk : tensor.chunks) size += chunk.size;
+    report.tensors.push_back({tensor.info, std::string(tensor.codec->name()), tensor.codec->format(),
+                              tensor.reason, size, tensor.error});
+  }
+  return report;
+}
+
+}  // namespace detail
+
+}  // namespace uniquant

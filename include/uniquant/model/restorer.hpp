@@ -1,0 +1,91 @@
+#pragma once
+
+// From a .uniq file back to a model: the skeleton's bytes, with decoded tensors in their places.
+
+#include <algorithm>
+#include <cstdint>
+
+#include "uniquant/adapters/table.hpp"
+#include "uniquant/model/pipeline.hpp"
+
+namespace uniquant::detail {
+
+class ModelRestorer {
+ public:
+  ModelRestorer(const Container& container, const DequantizeOptions& options, const ProgressCallback& progress)
+      : container_(container),
+        manifest_(container.manifest()),
+        options_(options),
+        workers_(options.threads, options.pool),
+        meter_(progress, manifest_.tensors),
+        skeleton_(container.file()) {
+    skeleton_.open(container.member(skeleton_member));
+  }
+
+  void save(const fs::path& target, bool overwrite) {
+    RestoredFiles files{{}, {}, [this](std::size_t file, const ByteSink& sink) { write(file, sink); }};
+    for (const StoredFile& file : manifest_.files) {
+      files.names.push_back(file.name);
+      files.sizes.push_back(file.size);
+    }
+    Output output(target, {overwrite, container_.file().file->permissions(),
+                           [this](const fs::path& path) { protect_sources(path); }});
+    adapter_for(container_).write(files, output);
+    skeleton_.close();
+    output.commit();
+  }
+
+  /// Does all that restoring does, but write.
+  void verify() {
+    adapter_for(container_);
+    for (std::size_t file = 0; file < manifest_.files.size(); ++file) write(file, [](ByteSpan) {});
+    skeleton_.close();
+    // Only other programs use this checksum.
+    skeleton_.extract(container_.member(payload_member), [&](ByteSpan) { meter_.advance(0); });
+  }
+
+ private:
+  void protect_sources(const fs::path& path) const {
+    if (fs::equivalent(path, container_.path())) throw file_error(path, "is the input, which is never replaced");
+    const auto& sources = manifest_.source_fingerprints;
+    if (std::find(sources.begin(), sources.end(), fingerprint(Region::open(path))) != sources.end()) {
+      throw file_error(path, "is the original model, whose precision would be lost; choose another name");
+    }
+  }
+
+  void write(std::size_t file, const ByteSink& sink) {
+    const std::vector<StoredTensor>& tensors = manifest_.tensors;
+    const std::size_t first = next_tensor_;
+    while (next_tensor_ < order_.size() && tensors[order_[next_tensor_]].place.file == file) ++next_tensor_;
+    std::uint64_t written = 0;
+    meter_.advance(0);
+    for_each_chunk(
+        tensors, std::span(order_).subspan(first, next_tensor_ - first), workers_, meter_,
+        [&](ChunkId id, Workspace& workspace) {
+          const StoredTensor& tensor = tensors[id.tensor];
+          const Chunk& chunk = tensor.chunks[id.chunk];
+          workspace.decoded.reset(chunk.run.count * tensor.info.element_size);
+          container_.decode(tensor, chunk, std::nullopt, options_, workspace.encoded, workspace.decoded.data());
+        },
+        [&](ChunkId id, Workspace& workspace) {
+          if (id.chunk == 0) {
+            skeleton_.copy_to(sink, tensors[id.tensor].place.offset - written);
+            written = tensors[id.tensor].place.offset;
+          }
+          sink(workspace.decoded.span());
+          written += workspace.decoded.size();
+        });
+    skeleton_.copy_to(sink, manifest_.files[file].size - written);
+  }
+
+  const Container& container_;
+  const Manifest& manifest_;
+  DequantizeOptions options_;
+  Workers workers_;
+  ProgressMeter meter_;
+  ZipReader skeleton_;
+  std::vector<std::size_t> order_ = in_place_order(manifest_.tensors);
+  std::size_t next_tensor_ = 0;
+};
+
+}  // namespace uniquant::detail

@@ -1,0 +1,64 @@
+find_package(doctest QUIET)
+if(NOT doctest_FOUND)
+  message(STATUS "The tests are disabled: doctest was not found")
+  return()
+endif()
+
+add_library(test_main STATIC support/main.cpp)
+target_link_libraries(test_main PUBLIC doctest::doctest uniquant::uniquant)
+target_include_directories(test_main PUBLIC .)
+
+# uniquant_test(name source [LINKS targets...] [FLAGS options...])
+function(uniquant_test name source)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "LINKS;FLAGS")
+  uniquant_program(test_${name} SOURCES ${source} LINKS test_main ${arg_LINKS})
+  target_compile_options(test_${name} PRIVATE ${arg_FLAGS})
+  target_link_options(test_${name} PRIVATE ${arg_FLAGS})
+  add_test(NAME ${name} COMMAND test_${name})
+endfunction()
+
+uniquant_test(parity tensor/parity_test.cpp)
+uniquant_test(parity_fast_math tensor/parity_test.cpp FLAGS -O3 -march=native -ffast-math)
+set_target_properties(test_parity_fast_math PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+uniquant_test(numerics tensor/numerics_test.cpp)
+uniquant_test(inputs tensor/inputs_test.cpp)
+if(TARGET uniquant::xtensor)
+  uniquant_test(xtensor tensor/xtensor_test.cpp LINKS uniquant::xtensor)
+endif()
+
+find_path(SIMDe_INCLUDE_DIR simde/x86/avx512.h)
+include(CheckCXXSourceRuns)
+check_cxx_source_runs([[int main() { return !__builtin_cpu_supports("avx2"); }]] UNIQUANT_HOST_AVX2)
+if(SIMDe_INCLUDE_DIR AND UNIQUANT_HOST_AVX2)
+  uniquant_test(emulated_avx512 tensor/emulated_avx512_test.cpp
+    FLAGS -mavx2 -mfma -mf16c -Wno-psabi -Wno-ignored-attributes)
+endif()
+
+# A misused format does not compile, and says why.
+add_library(misuse OBJECT EXCLUDE_FROM_ALL misuse/formats.cpp)
+target_link_libraries(misuse PRIVATE uniquant::uniquant)
+set_target_properties(misuse PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+add_test(NAME misuse COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target misuse)
+set_tests_properties(misuse PROPERTIES PASS_REGULAR_EXPRESSION
+  "2 to 8 bits.*positive even number.*scales are uniquant::bfloat16")
+
+if(TARGET uniquant::model)
+  uniquant_test(model model/model_test.cpp LINKS uniquant::model)
+  target_compile_definitions(test_model PRIVATE UNIQUANT_ROOT="${PROJECT_SOURCE_DIR}")
+endif()
+
+function(uniquant_pytest name pytest)
+  if(pytest AND TARGET uniquant_cli)
+    add_test(NAME ${name} COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/${name})
+    set_tests_properties(${name} PROPERTIES
+      ENVIRONMENT "UNIQUANT=$<TARGET_FILE:uniquant_cli>;PYTHONDONTWRITEBYTECODE=1")
+  else()
+    add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "not set up; see docs/development.md")
+    set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "not set up")
+  endif()
+endfunction()
+
+find_program(UNIQUANT_PYTEST NAMES pytest-3 pytest)
+set(UNIQUANT_FRAMEWORKS_PYTEST "" CACHE FILEPATH "A pytest that has Keras, tf-keras and ONNX Runtime")
+uniquant_pytest(cli "${UNIQUANT_PYTEST}")
+uniquant_pytest(frameworks "${UNIQUANT_FRAMEWORKS_PYTEST}")

@@ -1,0 +1,7 @@
+// Must not compile.
+
+#include "uniquant/pack/format.hpp"
+
+uniquant::Format<9, 32> too_wide;
+uniquant::Format<4, 33> odd_pack;
+uniquant::Format<4, 32, double> double_scales;
