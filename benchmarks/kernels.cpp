@@ -41,7 +41,8 @@ std::span<T> buffer(int which) {
       values[i] = i < period ? T(normal(random)) : values[i - period];
     }
   }
-  const std::size_t skip = (page - reinterpret_cast<std::uintptr_t>(values.data()) % page) / sizeof(T);
+  const std::size_t skip =
+      (page - reinterpret_cast<std::uintptr_t>(values.data()) % page) / sizeof(T);
   return std::span(values).subspan(skip, in_memory);
 }
 
@@ -58,17 +59,23 @@ std::span<T> output(std::size_t count) {
 RatioReporter reporter;
 
 /// Registers `prepare(count)`, which returns the action to time, at both sizes.
-void add(const std::string& name, const Names& rivals, const std::function<Action(std::size_t)>& prepare) {
+void add(const std::string& name, const Names& rivals,
+         const std::function<Action(std::size_t)>& prepare) {
   for (const std::size_t count : {in_cache, in_memory}) {
     const std::string sized = name + (count == in_cache ? "/256 KiB" : "/256 MiB");
     reporter.add_row(sized, rivals);
     // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns it
-    benchmark::RegisterBenchmark(sized.c_str(), [=](benchmark::State& state) {
-      const Action action = prepare(count);
-      action();
-      for ([[maybe_unused]] auto iteration : state) action();
-      state.SetBytesProcessed(state.iterations() * static_cast<std::int64_t>(count * sizeof(float)));
-    })->UseRealTime()->MinTime(0.02);
+    benchmark::RegisterBenchmark(
+        sized.c_str(),
+        [=](benchmark::State& state) {
+          const Action action = prepare(count);
+          action();
+          for ([[maybe_unused]] auto iteration : state) action();
+          state.SetBytesProcessed(state.iterations() *
+                                  static_cast<std::int64_t>(count * sizeof(float)));
+        })
+        ->UseRealTime()
+        ->MinTime(0.02);
   }
 }
 
@@ -113,7 +120,8 @@ struct Variant {
 };
 
 template <class F, class T = float>
-void add_ours(const std::string& name, const Variant& variant = {}, const uq::Quantized<F>& empty = uq::Quantized<F>()) {
+void add_ours(const std::string& name, const Variant& variant = {},
+              const uq::Quantized<F>& empty = uq::Quantized<F>()) {
   const auto view = [=](std::span<T> values) {
     if (variant.columns == 0) return uq::reshaped(values, {values.size()});
     const std::size_t rows = values.size() / variant.columns;
@@ -127,7 +135,8 @@ void add_ours(const std::string& name, const Variant& variant = {}, const uq::Qu
   add("dequantize " + name, variant.dequantize_rivals, [=](std::size_t count) {
     auto q = empty;
     uq::quantize_into(view(input<T>(count)), q, variant.options);
-    const uq::DequantizeOptions options{.threads = variant.options.threads, .isa = variant.options.isa};
+    const uq::DequantizeOptions options{.threads = variant.options.threads,
+                                        .isa = variant.options.isa};
     return [q = std::move(q), options, values = view(output<T>(count))] {
       uq::dequantize_into(q, values, options);
     };
@@ -135,7 +144,10 @@ void add_ours(const std::string& name, const Variant& variant = {}, const uq::Qu
 }
 
 Variant against_ggml(const std::string& type, uq::Isa isa = uq::Isa::Avx512) {
-  return {0, {.threads = 1, .isa = isa}, {"ggml quantize " + type, "read"}, {"ggml dequantize " + type, "write", "stream"}};
+  return {0,
+          {.threads = 1, .isa = isa},
+          {"ggml quantize " + type, "read"},
+          {"ggml dequantize " + type, "write", "stream"}};
 }
 
 void add_all() {
@@ -165,7 +177,8 @@ void add_all() {
   add_ours<Free>("per row", {4096, {.pack_size = uq::whole_axis, .threads = 1}});
   add_ours<Free>("per column", {16384, {.axis = 0, .pack_size = uq::whole_axis, .threads = 1}});
   add_ours<Free>("per tensor", {0, {.pack_size = uq::whole_axis, .threads = 1}});
-  for (const uq::FormatSpec& format : {uq::FormatSpec{4, 32}, {2, 16}, {5, 34}, {6, 64, Float32, uq::Scheme::Asymmetric}}) {
+  for (const uq::FormatSpec& format :
+       {uq::FormatSpec{4, 32}, {2, 16}, {5, 34}, {6, 64, Float32, uq::Scheme::Asymmetric}}) {
     add_ours(uq::detail::text("run-time ", format.bits, " bits, packs of ", format.pack_size), {},
              uq::Quantized<uq::FormatSpec>(format));
   }
@@ -175,7 +188,8 @@ void add_all() {
 
 int main(int argc, char** argv) {
   // Repetitions take turns, so that a busy neighbour on the machine hurts all contenders alike.
-  Names defaults{argv[0], "--benchmark_repetitions=7", "--benchmark_enable_random_interleaving=true"};
+  Names defaults{argv[0], "--benchmark_repetitions=7",
+                 "--benchmark_enable_random_interleaving=true"};
   std::vector<char*> arguments;
   for (std::string& argument : defaults) arguments.push_back(argument.data());
   arguments.insert(arguments.end(), argv + 1, argv + argc);

@@ -22,7 +22,8 @@ constexpr std::size_t width = 32;
 constexpr std::size_t width = 16;
 #endif
 
-using Vector = long long __attribute__((vector_size(width), may_alias));  // NOLINT(google-runtime-int)
+using Vector =
+    long long __attribute__((vector_size(width), may_alias));  // NOLINT(google-runtime-int)
 constexpr std::size_t lanes = width / sizeof(float);
 
 }  // namespace

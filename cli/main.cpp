@@ -38,23 +38,36 @@ class Command {
     app_.set_version_flag("--version", UNIQUANT_VERSION);
     app_.require_subcommand(0, 1);
 
-    CLI::App& quantize = add("quantize", "Write a model as a small .uniq file", "MODEL",
-                             "A .keras file, its unzipped folder, or a .weights.h5 file", &Command::quantize);
-    quantize.add_option("-o,--output", output_, "The file to write [MODEL's name with .uniq]")->type_name("FILE");
-    quantize.add_option("--quant-size", model_options_.quant_size, "Bits per weight, 2 to 8 [4]")->type_name("N");
-    quantize.add_option("--pack-size", model_options_.pack_size, "Weights per scale, an even number [32]")->type_name("N");
-    quantize.add_flag("--keep-optimizer", model_options_.keep_optimizer, "Keep the optimizer's state, exact");
-    quantize.add_flag("--dry-run", model_options_.dry_run, "Report the size and the error, and write nothing");
+    CLI::App& quantize =
+        add("quantize", "Write a model as a small .uniq file", "MODEL",
+            "A .keras file, its unzipped folder, or a .weights.h5 file", &Command::quantize);
+    quantize.add_option("-o,--output", output_, "The file to write [MODEL's name with .uniq]")
+        ->type_name("FILE");
+    quantize.add_option("--quant-size", model_options_.quant_size, "Bits per weight, 2 to 8 [4]")
+        ->type_name("N");
+    quantize
+        .add_option("--pack-size", model_options_.pack_size,
+                    "Weights per scale, an even number [32]")
+        ->type_name("N");
+    quantize.add_flag("--keep-optimizer", model_options_.keep_optimizer,
+                      "Keep the optimizer's state, exact");
+    quantize.add_flag("--dry-run", model_options_.dry_run,
+                      "Report the size and the error, and write nothing");
 
     CLI::App& dequantize = add("dequantize", "Restore a model that its framework loads", "FILE",
                                "A .uniq file", &Command::dequantize);
-    dequantize.add_option("-o,--output", output_, "The file or folder to write [NAME.dequantized.keras]")->type_name("PATH");
-    dequantize.add_flag("--literal", literal_, "Write whole numbers: each weight over its scale's magnitude");
-    dequantize.add_flag("--unbalanced", unbalanced_, "Add 2^(bits-1) to those numbers, before any scaling");
+    dequantize
+        .add_option("-o,--output", output_, "The file or folder to write [NAME.dequantized.keras]")
+        ->type_name("PATH");
+    dequantize.add_flag("--literal", literal_,
+                        "Write whole numbers: each weight over its scale's magnitude");
+    dequantize.add_flag("--unbalanced", unbalanced_,
+                        "Add 2^(bits-1) to those numbers, before any scaling");
 
     CLI::App& inspect = add("inspect", "List the tensors of a model or a .uniq file", "PATH",
                             "A model or a .uniq file", &Command::inspect);
-    CLI::App& verify = add("verify", "Check that a .uniq file is whole", "FILE", "A .uniq file", &Command::verify);
+    CLI::App& verify =
+        add("verify", "Check that a .uniq file is whole", "FILE", "A .uniq file", &Command::verify);
 
     for (CLI::App* command : {&quantize, &dequantize}) {
       command->add_flag("--overwrite", overwrite_, "Replace an existing output");
@@ -87,7 +100,8 @@ class Command {
  private:
   using Action = void (Command::*)();
 
-  CLI::App& add(const char* name, const char* purpose, const char* input, const char* input_help, Action action) {
+  CLI::App& add(const char* name, const char* purpose, const char* input, const char* input_help,
+                Action action) {
     CLI::App& command = *app_.add_subcommand(name, purpose);
     command.add_option(input, input_, input_help)->required()->type_name("");
     command.callback([this, action] { action_ = action; });
@@ -118,8 +132,12 @@ class Command {
   }
 
   void dequantize() {
-    const Model model = dequantize_save(input_, {.overwrite = overwrite_, .literal = literal_, .balanced = !unbalanced_,
-                                                 .threads = threads_, .output = output_, .progress = progress()});
+    const Model model = dequantize_save(input_, {.overwrite = overwrite_,
+                                                 .literal = literal_,
+                                                 .balanced = !unbalanced_,
+                                                 .threads = threads_,
+                                                 .output = output_,
+                                                 .progress = progress()});
     bar_.erase();
     std::cout << printable(input_) << " -> " << printable(model.saved_path().string()) << '\n';
   }
@@ -139,7 +157,8 @@ class Command {
     const Model model(input_, {.threads = threads_});
     model.verify(progress());
     bar_.erase();
-    std::cout << printable(input_) << ": ok, " << count_text(model.tensors().size(), "tensor") << '\n';
+    std::cout << printable(input_) << ": ok, " << count_text(model.tensors().size(), "tensor")
+              << '\n';
   }
 
   CLI::App app_{"Turns neural networks into small .uniq files, and back.", "uniquant"};

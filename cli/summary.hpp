@@ -46,12 +46,14 @@ inline std::string error_text(const ErrorStats& error) {
 /// Left-aligned columns.
 inline void print_table(std::ostream& out, const std::vector<std::vector<std::string>>& rows) {
   const auto length = [](const std::string& cell) {  // in characters, not bytes
-    return static_cast<std::size_t>(std::count_if(cell.begin(), cell.end(), [](char c) { return (c & 0xc0) != 0x80; }));
+    return static_cast<std::size_t>(
+        std::count_if(cell.begin(), cell.end(), [](char c) { return (c & 0xc0) != 0x80; }));
   };
   constexpr std::size_t widest = 60;
   std::vector<std::size_t> widths(rows.empty() ? 0 : rows.front().size());
   for (const auto& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::clamp(length(row[i]), widths[i], widest);
+    for (std::size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::clamp(length(row[i]), widths[i], widest);
   }
   for (const auto& row : rows) {
     std::string line;
@@ -63,15 +65,19 @@ inline void print_table(std::ostream& out, const std::vector<std::vector<std::st
 }
 
 inline void print_sizes(std::ostream& out, const Report& report) {
-  out << (report.source.empty() ? "A " + printable(report.format) + " model" : printable(report.source.string()))
+  out << (report.source.empty() ? "A " + printable(report.format) + " model"
+                                : printable(report.source.string()))
       << " (" << size_text(report.source_bytes) << ')';
   if (!report.output.empty()) {
-    const double ratio = static_cast<double>(report.source_bytes) / static_cast<double>(report.output_bytes);
-    out << " -> " << printable(report.output.string()) << " (" << size_text(report.output_bytes) << ')';
+    const double ratio =
+        static_cast<double>(report.source_bytes) / static_cast<double>(report.output_bytes);
+    out << " -> " << printable(report.output.string()) << " (" << size_text(report.output_bytes)
+        << ')';
     if (ratio >= 1.05) out << ", " << fixed(ratio, 1) << " times smaller";
   }
   out << '\n' << count_text(report.parameters(), "parameter");
-  if (report.bits_per_parameter() > 0) out << " at " << fixed(report.bits_per_parameter(), 2) << " bits each, counting the whole file";
+  if (report.bits_per_parameter() > 0)
+    out << " at " << fixed(report.bits_per_parameter(), 2) << " bits each, counting the whole file";
   out << '\n';
 }
 
@@ -85,10 +91,12 @@ inline void print_groups(std::ostream& out, const Report& report) {
   }
   std::vector<std::vector<std::string>> rows;
   for (const auto& [kind, total] : groups) {
-    rows.push_back({kind.first, count_text(total.first, "tensor"), count_text(total.second, "value"), kind.second});
+    rows.push_back({kind.first, count_text(total.first, "tensor"),
+                    count_text(total.second, "value"), kind.second});
   }
   if (report.left_out_tensors != 0) {
-    rows.push_back({"left out", count_text(report.left_out_tensors, "tensor"), size_text(report.left_out_bytes),
+    rows.push_back({"left out", count_text(report.left_out_tensors, "tensor"),
+                    size_text(report.left_out_bytes),
                     "optimizer state; --keep-optimizer keeps it"});
   }
   print_table(out, rows);
@@ -118,13 +126,14 @@ inline void print_summary(std::ostream& out, const Report& report) {
 
 inline void print_tensors(std::ostream& out, const Report& report) {
   const bool is_plan = report.output.empty();
-  std::vector<std::vector<std::string>> rows{
-      {"Tensor", "Role", "Type", "Shape", is_plan ? "Plan" : "Stored", "Size", is_plan ? "" : "SQNR", "Reason"}};
+  std::vector<std::vector<std::string>> rows{{"Tensor", "Role", "Type", "Shape",
+                                              is_plan ? "Plan" : "Stored", "Size",
+                                              is_plan ? "" : "SQNR", "Reason"}};
   for (const TensorReport& tensor : report.tensors) {
     std::string shape;
     for (const std::size_t extent : tensor.shape) shape += text(shape.empty() ? "" : "x", extent);
-    rows.push_back({printable(tensor.label()), std::string(name_of(tensor.role)), printable(tensor.dtype),
-                    shape.empty() ? "scalar" : shape, storage_text(tensor),
+    rows.push_back({printable(tensor.label()), std::string(name_of(tensor.role)),
+                    printable(tensor.dtype), shape.empty() ? "scalar" : shape, storage_text(tensor),
                     size_text(is_plan ? tensor.size_bytes() : tensor.stored_bytes),
                     tensor.error ? error_text(*tensor.error) : "", printable(tensor.reason)});
   }

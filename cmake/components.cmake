@@ -29,11 +29,11 @@ endfunction()
 find_package(xtensor QUIET)
 uniquant_component(xtensor NEEDS xtensor_FOUND LINKS xtensor)
 
-find_package(HDF5 QUIET COMPONENTS C HL)
+find_package(HDF5 QUIET COMPONENTS C)
 find_package(LibArchive QUIET)
 find_path(RapidJSON_INCLUDE_DIR rapidjson/document.h)
 find_path(xxHash_INCLUDE_DIR xxhash.h)
 uniquant_component(model
   NEEDS HDF5_FOUND LibArchive_FOUND RapidJSON_INCLUDE_DIR xxHash_INCLUDE_DIR
-  LINKS hdf5::hdf5 hdf5::hdf5_hl LibArchive::LibArchive
+  LINKS hdf5::hdf5 LibArchive::LibArchive
   INCLUDES ${RapidJSON_INCLUDE_DIR} ${xxHash_INCLUDE_DIR})

@@ -5,8 +5,8 @@
 ///     auto q = uniquant::quantize<uniquant::Format<4, 32>>(weights);
 ///     auto back = uniquant::dequantize(q);
 ///
-/// The bytes depend on the values, the format and the axis: never on the instruction set, the number
-/// of threads or the compiler's flags.
+/// The bytes depend on the values, the format and the axis: never on the instruction set, the
+/// number of threads or the compiler's flags.
 
 #include <vector>
 
@@ -59,10 +59,11 @@ inline void quantize_view(const QuantizeKernels& kernels, const FormatSpec& form
 
 }  // namespace detail
 
-/// Quantizes into `q`, reusing its storage. Its axis and pack size stay unless the options set them.
-/// After a ValueError, `q` is empty.
+/// Quantizes into `q`, reusing its storage. Its axis and pack size stay unless the options set
+/// them. After a ValueError, `q` is empty.
 template <Tensor Input, AnyFormat F, class Plain>
-void quantize_into(const Input& input, Quantized<F, Plain>& q, const QuantizeOptions& options = {}) {
+void quantize_into(const Input& input, Quantized<F, Plain>& q,
+                   const QuantizeOptions& options = {}) {
   bool fixed = false;
   if constexpr (StaticFormat<F>) fixed = F::pack_size != Dynamic;
   const FormatSpec format = detail::requested_format(q.format(), fixed, options);
@@ -104,7 +105,8 @@ void dequantize_into(const Quantized<F, Plain>& q, Output&& output,
 
 /// Decodes into a new tensor of the source's kind, shape and element type.
 template <AnyFormat F, class Plain>
-[[nodiscard]] Plain dequantize(const Quantized<F, Plain>& q, const DequantizeOptions& options = {}) {
+[[nodiscard]] Plain dequantize(const Quantized<F, Plain>& q,
+                               const DequantizeOptions& options = {}) {
   Plain plain = TensorTraits<Plain>::make(q.shape());
   dequantize_into(q, plain, options);
   return plain;
@@ -118,9 +120,9 @@ template <Tensor Original, Tensor Decoded>
   TensorTraits<Original>::read(original, [&](const TensorView& before) {
     TensorTraits<Decoded>::read(decoded, [&](const TensorView& after) {
       detail::check_comparable(before, after);
-      stats = detail::run(detail::kernels_for<detail::CompareKernels>(Isa::Avx512), detail::elements_of(before),
-                          detail::elements_of(after), before.shape.count(),
-                          detail::Workers(threads));
+      stats = detail::run(detail::kernels_for<detail::CompareKernels>(Isa::Avx512),
+                          detail::elements_of(before), detail::elements_of(after),
+                          before.shape.count(), detail::Workers(threads));
     });
   });
   return stats;

@@ -57,7 +57,9 @@ def test_dry_run_and_inspect_give_the_same_report(cli):
     assert dry == cli.report("quantize", "net.keras", "-o", "x.uniq", "--quant-size", "3")
     assert dry["output_bytes"] == Path("x.uniq").stat().st_size
     stored = cli.report("inspect", "x.uniq")
-    assert [t["stored_bytes"] for t in stored["tensors"]] == [t["stored_bytes"] for t in dry["tensors"]]
+    assert [t["stored_bytes"] for t in stored["tensors"]] == [
+        t["stored_bytes"] for t in dry["tensors"]
+    ]
     assert {t.get("bits") for t in stored["tensors"]} == {3, 8, None}
 
 
@@ -76,8 +78,13 @@ def test_only_weights_and_the_optimizer_change(cli):
     cli("dequantize", "net.uniq")
     restored = members("net.dequantized.keras")
     assert list(restored) == list(original)
-    assert [n for n in original if restored[n] != original[n]] == ["config.json", "model.weights.h5"]
-    assert json.loads(restored["config.json"]) == json.loads(original["config.json"]) | {"compile_config": None}
+    assert [n for n in original if restored[n] != original[n]] == [
+        "config.json",
+        "model.weights.h5",
+    ]
+    assert json.loads(restored["config.json"]) == json.loads(original["config.json"]) | {
+        "compile_config": None
+    }
 
     cli("quantize", "net.keras", "--overwrite", "--keep-optimizer")
     cli("dequantize", "net.uniq", "--overwrite")
@@ -93,7 +100,9 @@ def test_rezipped_and_reformatted_files_give_the_same_weights(cli):
     write_zip("rezipped.uniq", members("other.zip.uniq"), zipfile.ZIP_DEFLATED)
     for name in ("net", "rezipped"):
         cli("dequantize", f"{name}.uniq")
-    weights = [members(f"{name}.dequantized.keras")["model.weights.h5"] for name in ("net", "rezipped")]
+    weights = [
+        members(f"{name}.dequantized.keras")["model.weights.h5"] for name in ("net", "rezipped")
+    ]
     assert weights[0] == weights[1]
 
 

@@ -33,7 +33,7 @@ def zoo(k):
     k.utils.set_random_seed(1)
     n = k.layers
     shared = n.Dense(64, name="shared")
-    inner = k.Sequential([k.Input((64,)), n.Dense(64, name="before"), shared], name="inner")
+    inner = k.Sequential([k.Input((64,)), n.Dense(64, name="nested")], name="inner")
     inner.compile("sgd", "mse")
     x = tokens = k.Input((16,), dtype="int32")
     for layer in [
@@ -54,7 +54,7 @@ def zoo(k):
     x = n.MultiHeadAttention(4, 16, name="attention")(x, x)
     x = n.GRU(40, return_sequences=True, name="gru")(x)
     x = n.Bidirectional(n.LSTM(32), name="both")(x)
-    return k.Model(tokens, n.Dense(3, name="last")(shared(inner(x))))
+    return k.Model(tokens, n.Dense(3, name="last")(shared(inner(shared(x)))))
 
 
 @both
@@ -70,7 +70,10 @@ def test_built_in_layers(cli, k):
     owners = {}
     for layer in reversed(model.layers):
         for variable in layer.weights:
-            owners[variable.numpy().tobytes()] = layer.name, variable.name.split("/")[-1].split(":")[0]
+            owners[variable.numpy().tobytes()] = (
+                layer.name,
+                variable.name.split("/")[-1].split(":")[0],
+            )
     tensors = [tensor for tensor in report["tensors"] if tensor["role"] != "metric"]
     assert len(tensors) == len(model.weights)
     for tensor in tensors:
@@ -84,8 +87,10 @@ def test_built_in_layers(cli, k):
     assert axes["conv/kernel"] == [3, 4]
     assert axes["up/kernel"] == [2, 3]
     assert axes["depth/kernel"] == axes["separable/depthwise_kernel"] == [2, 4]
-    assert sorted(a for label, a in axes.items() if a and "attention" in label) == [[1, 3]] * 3 + [[2, 3]]
-    assert {"inner/shared/kernel", "each/step/kernel", "last/kernel"} <= set(axes)
+    assert sorted(a for label, a in axes.items() if a and "attention" in label) == [[1, 3]] * 3 + [
+        [2, 3]
+    ]
+    assert {"inner/nested/kernel", "shared/kernel", "each/step/kernel", "last/kernel"} <= set(axes)
 
 
 def small(k, dtype="float32"):
@@ -149,7 +154,9 @@ class Mixer(keras.layers.Layer):
         self.kernel = self.add_weight((70, 80, 80), "random_normal")
         self.bias = self.add_weight((80, 80), "random_normal")
         self.table = self.add_weight((80, 81), "random_normal")
-        self.variance = self.add_weight((80, 81), keras.initializers.RandomUniform(1e-9, 1))
+        self.variance = self.add_weight(
+            (80, 81), keras.initializers.RandomUniform(1e-9, 1), trainable=False
+        )
 
     def call(self, x):
         x = keras.ops.einsum("bi,ijk->bjk", x, self.kernel) + self.bias
@@ -160,7 +167,7 @@ class Subclassed(keras.Model):
     def __init__(self, **options):
         super().__init__(**options)
         self.blocks = [Mixer(name="mixer"), keras.layers.BatchNormalization(name="scaled")]
-        self.head = keras.layers.Dense(64, name="\x1b[2J層")
+        self.head = keras.layers.Dense(64, name="head")
 
     def call(self, x):
         return self.head(self.blocks[1](self.blocks[0](x)))
@@ -175,18 +182,38 @@ def test_custom_layers_in_a_subclassed_model(cli):
         "mixer/1": "bias",
         "mixer/2": "unknown role, taken for a kernel",
         "mixer/3": "unknown role, values of one sign",
-        **{f"scaled/{v}": "normalization" for v in ("gamma", "beta", "moving_mean", "moving_variance")},
-        "\x1b[2J層/kernel": "kernel",
-        "\x1b[2J層/bias": "bias",
+        **{
+            f"scaled/{v}": "normalization"
+            for v in ("gamma", "beta", "moving_mean", "moving_variance")
+        },
+        "head/kernel": "kernel",
+        "head/bias": "bias",
     }
     custom = {"Subclassed": Subclassed, "Mixer": Mixer}
     assert_close(*load_both(keras, "net.keras", "restored.keras", custom_objects=custom), X)
-    assert "\\u001b[2J層/kernel" in cli("inspect", "small.uniq")
-    assert cli("inspect", "small.uniq", "--json").replace("\n", "").isprintable()
+
+
+@both
+def test_names_after_a_layer_that_a_nested_model_shares(cli, k):
+    first, shared, last = (k.layers.Dense(4, name=name) for name in ("first", "shared", "last"))
+    x = k.Input((4,))
+    inner = k.Sequential([k.Input((4,)), shared], name="inner")
+    k.Model(x, last(shared(inner(first(x))))).save("net.keras")
+    layers = [tensor["layer"] for tensor in cli.report("inspect", "net.keras")["tensors"]]
+    assert layers[::2] == ["first", "inner/shared", "last"]
+
+
+def test_a_layer_name_stays_text(cli):
+    with h5py.File("net.weights.h5", "w") as file:
+        file["layers/dense/vars/0"] = np.ones((2, 2))
+        file["layers/dense/vars"].attrs["name"] = "\x1b[2J\x9b層"
+    assert cli.report("quantize", "net.weights.h5")["tensors"][0]["layer"] == "\x1b[2J\x9b層"
+    assert "\\u001b[2J\\u009b層/kernel" in cli("inspect", "net.uniq")
+    assert cli("inspect", "net.uniq", "--json").replace("\n", "").isprintable()
 
 
 def test_repacked_and_odd_datasets(cli):
-    with h5py.File("odd.weights.h5", "w", libver="latest") as file:
+    with h5py.File("odd.weights.h5", "w", libver=("v110", "v110")) as file:
         kernel = RANDOM.normal(size=(2100, 1001)).astype(np.float32)
         file.create_dataset("layers/dense/vars/0", data=kernel, compression="gzip", shuffle=True)
         file["layers/dense_1/vars/0"] = np.zeros((0, 3), np.float32)
@@ -198,7 +225,9 @@ def test_repacked_and_odd_datasets(cli):
         file.create_dataset("vars/2", (3,), np.int16, fillvalue=7)
         file.attrs.update(list=["a", "b"], fixed=np.bytes_("abc"), none=np.zeros(0))
     report = round_trip(cli, "odd.weights.h5", "restored.weights.h5")
-    assert [t["name"] for t in report["tensors"] if t["codec"] == "packs"] == ["layers/dense/vars/0"]
+    assert [t["name"] for t in report["tensors"] if t["codec"] == "packs"] == [
+        "layers/dense/vars/0"
+    ]
 
 
 def test_nothing_that_was_deleted_or_linked_is_shipped(cli):

@@ -46,4 +46,6 @@ def test_codes_and_values_are_onnx_s(cli, bits, code_type, layer, axis):
     decode = helper.make_node("DequantizeLinear", ["q", "s"], ["y"], **blocks)
     encode = helper.make_node("QuantizeLinear", ["x", "s"], ["q"], output_dtype=code_type, **blocks)
     np.testing.assert_array_equal(evaluate([decode], [codes, scales]), restored)
-    np.testing.assert_array_equal(evaluate([encode, decode], [numpy_helper.from_array(x, "x"), scales]), restored)
+    np.testing.assert_array_equal(
+        evaluate([encode, decode], [numpy_helper.from_array(x, "x"), scales]), restored
+    )

@@ -26,7 +26,9 @@ def compare_on_fashion(original, restored):
     return before - after, agreement
 
 
-@pytest.mark.parametrize(("name", "uni_quant_bits"), [("cnn", 5.14), ("mobile", 6.61), ("mlp", 5.08)])
+@pytest.mark.parametrize(
+    ("name", "uni_quant_bits"), [("cnn", 5.14), ("mobile", 6.61), ("mlp", 5.08)]
+)
 def test_fashion_accuracy_and_size(cli, shared, name, uni_quant_bits):
     source = shared / f"fashion/{name}.keras"
     report = round_trip(cli, source, "restored.keras")
@@ -63,7 +65,9 @@ def test_keras_3_files(cli, shared, path, target):
     x = [np.random.default_rng(1).random((16, *i.shape[1:]), np.float32) for i in original.inputs]
     x = x[0] if len(x) == 1 else x
     expected = original.predict(x, verbose=0)
-    assert np.linalg.norm(restored.predict(x, verbose=0) - expected) < 0.2 * np.linalg.norm(expected)
+    assert np.linalg.norm(restored.predict(x, verbose=0) - expected) < 0.2 * np.linalg.norm(
+        expected
+    )
 
 
 def test_weights_of_an_unknown_layer_stay_exact(cli, shared):
@@ -82,7 +86,11 @@ def test_keras_2_on_windows(cli, shared):
         with open_weights(path) as weights, h5py.File("slashes.h5", "w") as fixed:
             for name in weights:
                 for child in weights[name] if name != "vars" else ["."]:
-                    weights.copy(f"{name}/{child}", fixed, f"{name}/{child}".replace("\\", "/").removesuffix("/."))
+                    weights.copy(
+                        f"{name}/{child}",
+                        fixed,
+                        f"{name}/{child}".replace("\\", "/").removesuffix("/."),
+                    )
         with zipfile.ZipFile(path) as old, zipfile.ZipFile(copy, "w") as new:
             for name in ("metadata.json", "config.json"):
                 new.writestr(name, old.read(name))

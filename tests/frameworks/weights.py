@@ -50,7 +50,9 @@ def round_trip(cli, source, target, *options):
     restored_attributes, after = contents(target)
     keep = "--keep-optimizer" in options
     assert restored_attributes == {
-        name: value for name, value in attributes.items() if keep or "optimizer" not in name.split("/")
+        name: value
+        for name, value in attributes.items()
+        if keep or "optimizer" not in name.split("/")
     }
     assert len(before) - len(after) == report["left_out_tensors"]
     tensors = {tensor["name"]: tensor for tensor in report["tensors"]}

@@ -56,7 +56,10 @@ void write_kernel(const fs::path& path, const std::vector<float>& values, hsize_
     const hdf5::Id created(H5Gcreate2(file, group, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
   }
   const std::array<hsize_t, 2> shape{values.size() / columns, columns};
-  hdf5::check(H5LTmake_dataset_float(file, "layers/dense/vars/0", 2, shape.data(), values.data()));
+  const hdf5::Id space(H5Screate_simple(2, shape.data(), nullptr));
+  const hdf5::Id kernel(H5Dcreate2(file, "layers/dense/vars/0", H5T_IEEE_F32LE, space, H5P_DEFAULT,
+                                   H5P_DEFAULT, H5P_DEFAULT));
+  hdf5::check(H5Dwrite(kernel, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()));
 }
 
 }  // namespace
@@ -87,11 +90,13 @@ TEST_CASE("output names") {
   uq::quantize(folder / "net.keras", {.quant_directory = folder / "a/b", .quant_name = "x.1"});
   uq::quantize(folder / "net.keras", {.quant_name = "y.uniq"});
   CHECK(uq::dequantize_save(folder / "net.uniq").saved_path() == folder / "net.dequantized.keras");
-  uq::dequantize_save(folder / "net.uniq", {.model_directory = folder / "a", .model_name = "small"});
+  uq::dequantize_save(folder / "net.uniq",
+                      {.model_directory = folder / "a", .model_name = "small"});
   uq::dequantize_save(folder / "net.uniq", {.model_name = "z.keras"});
-  CHECK(folder.names() == std::set<std::string>{"LOUD.KERAS", "LOUD.uniq", "a", "a/b", "a/b/x.1.uniq",
-                                                "a/small.keras", "net.dequantized.keras", "net.keras",
-                                                "net.uniq", "net.v2", "net.v2.uniq", "y.uniq", "z.keras"});
+  CHECK(folder.names() == std::set<std::string>{"LOUD.KERAS", "LOUD.uniq", "a", "a/b",
+                                                "a/b/x.1.uniq", "a/small.keras",
+                                                "net.dequantized.keras", "net.keras", "net.uniq",
+                                                "net.v2", "net.v2.uniq", "y.uniq", "z.keras"});
 }
 
 TEST_CASE("a stored kernel is the tensor call's result, across chunks that split bytes") {
@@ -101,23 +106,27 @@ TEST_CASE("a stored kernel is the tensor call's result, across chunks that split
   const auto values = test::normal(rows * columns);
   write_kernel(folder / "w.weights.h5", values, columns);
   uq::quantize(folder / "w.weights.h5", {.pack_size = 10, .quant_size = 3});
-  const auto expected = uq::quantize(uq::reshaped(values, {1, rows, columns}), uq::FormatSpec{3, 10}, {.axis = 1});
+  const auto expected =
+      uq::quantize(uq::reshaped(values, {1, rows, columns}), uq::FormatSpec{3, 10}, {.axis = 1});
 
   const uq::Model model = uq::dequantize(folder / "w.uniq");
   CHECK(model.quantized("dense/kernel") == expected);
   CHECK(model.values("layers/dense/vars/0") == uq::dequantize(expected));
   CHECK(model.tensor("dense/kernel").error.value_or(uq::ErrorStats{}).mse() ==
         doctest::Approx(uq::error_stats(values, expected).mse()).epsilon(1e-4));
-  CHECK(uq::dequantize(folder / "w.uniq", {.literal = true, .balanced = false}).values("dense/kernel") ==
+  CHECK(uq::dequantize(folder / "w.uniq", {.literal = true, .balanced = false})
+            .values("dense/kernel") ==
         uq::dequantize(expected, {.literal = true, .balanced = false}));
 
   const auto all = model.values<double>("dense/kernel");
-  for (const auto& [first, count] : {std::pair{0, 1}, {129'000, 300'000}, {700'699, 1}, {700'700, 0}}) {
+  for (const auto& [first, count] :
+       {std::pair{0, 1}, {129'000, 300'000}, {700'699, 1}, {700'700, 0}}) {
     std::vector<double> part(static_cast<std::size_t>(count));
     model.read("dense/kernel", part, static_cast<std::size_t>(first));
     CHECK(std::equal(part.begin(), part.end(), all.begin() + first));
   }
-  CHECK_ERROR(uq::OptionError, model.read("dense/kernel", std::vector<float>(2), 700'699), "too few");
+  CHECK_ERROR(uq::OptionError, model.read("dense/kernel", std::vector<float>(2), 700'699),
+              "too few");
   CHECK_ERROR(uq::OptionError, model.values("dense/bias"), "has no tensor 'dense/bias'");
 }
 
@@ -125,7 +134,8 @@ TEST_CASE("exact tensors ignore literal and balanced, and convert on request") {
   const Folder folder;
   uq::quantize(folder / "net.keras", {.keep_optimizer = true});
   const uq::Model model = uq::dequantize(folder / "net.uniq");
-  const uq::Model literal = uq::dequantize(folder / "net.uniq", {.literal = true, .balanced = false});
+  const uq::Model literal =
+      uq::dequantize(folder / "net.uniq", {.literal = true, .balanced = false});
   CHECK(literal.bytes("hidden/bias") == model.bytes("hidden/bias"));
   CHECK(model.values<double>("hidden/bias")[5] == double{model.values("hidden/bias")[5]});
   CHECK(model.values("optimizer/vars/0") == std::vector<float>{6 * 469});
@@ -139,7 +149,8 @@ TEST_CASE("the pack codec's chunks equal the whole tensor, in any format and lay
     uq::Layout layout = generator.layout(static_cast<std::size_t>(format.pack_size));
     (seed % 2 == 0 ? layout.outer : layout.axis) *= 300'001 / layout.size() + 1;
     const auto values = test::normal(layout.size(), seed);
-    const auto expected = uq::quantize(uq::reshaped(values, {layout.outer, layout.axis, layout.inner}), format, {.axis = 1});
+    const auto expected = uq::quantize(
+        uq::reshaped(values, {layout.outer, layout.axis, layout.inner}), format, {.axis = 1});
 
     const uq::detail::PackCodec codec(format, layout, uq::ScalarType::Float32);
     auto gathered = codec.make_whole();
@@ -173,9 +184,9 @@ TEST_CASE("progress rises to the total, and cancelling at any point leaves nothi
   const Folder folder;
   std::vector<uq::Progress> seen;
   uq::quantize(folder / "net.keras", {.progress = [&](uq::Progress progress) {
-                                        seen.push_back(progress);
-                                        return true;
-                                      }});
+                 seen.push_back(progress);
+                 return true;
+               }});
   CHECK(std::ranges::is_sorted(seen, {}, &uq::Progress::done));
   CHECK(seen.back().done == 4 * 33'578);
   CHECK(seen.back().total == seen.back().done);
@@ -183,8 +194,12 @@ TEST_CASE("progress rises to the total, and cancelling at any point leaves nothi
   const std::string before = content_of(folder / "net.uniq");
   for (const uq::Progress point : seen) {
     const auto stop = [&](uq::Progress progress) { return progress.done < point.done; };
-    CHECK_THROWS_AS(uq::quantize(folder / "net.keras", {.quant_size = 2, .overwrite = true, .progress = stop}), uq::Cancelled);
-    CHECK_THROWS_AS(uq::dequantize_save(folder / "net.uniq", {.model_directory = folder / "new", .progress = stop}), uq::Cancelled);
+    CHECK_THROWS_AS(
+        uq::quantize(folder / "net.keras", {.quant_size = 2, .overwrite = true, .progress = stop}),
+        uq::Cancelled);
+    CHECK_THROWS_AS(uq::dequantize_save(folder / "net.uniq",
+                                        {.model_directory = folder / "new", .progress = stop}),
+                    uq::Cancelled);
   }
   CHECK(folder.names() == std::set<std::string>{"net.keras", "net.uniq"});
   CHECK((content_of(folder / "net.uniq") == before));
@@ -206,7 +221,8 @@ TEST_CASE("a flipped byte or a cut gives an error or the same model") {
     flipped[i] = static_cast<char>(flipped[i] ^ (1 << i % 8));
     for (const std::string& bytes : {flipped, whole.substr(0, i)}) {
       try {
-        CHECK_MESSAGE((restore(bytes) == expected), i);
+        const bool same = restore(bytes) == expected;
+        CHECK_MESSAGE(same, i);
       } catch (const uq::FileError&) {
         ++refused;
       }
@@ -226,9 +242,12 @@ TEST_CASE("names are made harmless") {
 
 TEST_CASE("only the objects under compile_config are spliced out of a config") {
   const std::string config =
-      "\xef\xbb\xbf{\"a\": [Infinity, {\"compile_config\" :\r\n {\"compile_config\": {}, \"s\": \"}\"} }],"
-      "\"b\": \"compile_config\", \"c\": {\"compile_config\": [{}]}, \"compile_config\": {\"x\": NaN}}";
-  CHECK(uq::detail::keras::without_compile_configs(config, uq::detail::JsonDocument(config, "compile_config")) ==
+      "\xef\xbb\xbf{\"a\": [Infinity, {\"compile_config\" :\r\n {\"compile_config\": {}, \"s\": "
+      "\"}\"} }],"
+      "\"b\": \"compile_config\", \"c\": {\"compile_config\": [{}]}, \"compile_config\": {\"x\": "
+      "NaN}}";
+  CHECK(uq::detail::keras::without_compile_configs(
+            config, uq::detail::JsonDocument(config, "compile_config")) ==
         "\xef\xbb\xbf{\"a\": [Infinity, {\"compile_config\": null }],"
         "\"b\": \"compile_config\", \"c\": {\"compile_config\": [{}]}, \"compile_config\": null}");
 }

@@ -31,7 +31,8 @@ class Generator {
   std::vector<float> values(std::size_t count, std::uint32_t top_exponent) {
     std::vector<float> result;
     while (result.size() < count) {
-      const auto exponent = std::min(top_exponent, pick({0U, 3U, 9U, 105U, 120U, 127U, 230U, 254U}));
+      const auto exponent =
+          std::min(top_exponent, pick({0U, 3U, 9U, 105U, 120U, 127U, 230U, 254U}));
       const auto keep = pick({~0U, ~0U, 0xffff'0000U, 0xfff0'0000U, 0x7fff'ffffU, 0x8000'0000U});
       for (std::size_t run = 1 + below(300); run > 0 && result.size() < count; --run) {
         const auto drop = static_cast<std::uint32_t>(below(std::min(exponent, 6U) + 1));
@@ -53,8 +54,9 @@ class Generator {
 
   uq::FormatSpec format() {
     using enum uq::ScalarType;
-    return {2 + static_cast<int>(below(7)), pick({2, 6, 16, 32, 34, 64, 256, 1030, 4096, 4100, 9000}),
-            pick({BFloat16, Float16, Float32}), pick({uq::Scheme::Symmetric, uq::Scheme::Asymmetric})};
+    return {
+        2 + static_cast<int>(below(7)), pick({2, 6, 16, 32, 34, 64, 256, 1030, 4096, 4100, 9000}),
+        pick({BFloat16, Float16, Float32}), pick({uq::Scheme::Symmetric, uq::Scheme::Asymmetric})};
   }
 
  private:
@@ -68,7 +70,8 @@ inline void append(Bytes& bytes, uq::ScalarType type, float value) {
   if (type == uq::ScalarType::BFloat16) word >>= 16;
   if (type == uq::ScalarType::Float16) word = static_cast<std::uint64_t>(scalar::to_half(fitted));
   if (type == uq::ScalarType::Float64) word = std::bit_cast<std::uint64_t>(double{fitted});
-  for (std::size_t i = 0; i < size_of(type); ++i) bytes.push_back(static_cast<std::uint8_t>(word >> 8 * i));
+  for (std::size_t i = 0; i < size_of(type); ++i)
+    bytes.push_back(static_cast<std::uint8_t>(word >> 8 * i));
 }
 
 struct Arrays {
@@ -89,7 +92,8 @@ struct Case {
   Case(Generator& generator, const uq::FormatSpec& spec, const uq::Layout& shape)
       : format(spec),
         layout(shape),
-        type(generator.below(2) == 0 ? uq::ScalarType::Float32 : uq::ScalarType(generator.below(4))),
+        type(generator.below(2) == 0 ? uq::ScalarType::Float32
+                                     : uq::ScalarType(generator.below(4))),
         literal(generator.below(4) == 0),
         balanced(generator.below(4) != 0) {
     const uq::detail::DefaultFloatEnvironment environment;
@@ -99,11 +103,15 @@ struct Case {
     for (const float value : generator.values(layout.size(), top)) append(input, type, value);
   }
 
-  [[nodiscard]] uq::detail::Source source() const { return {input.data() + 1, type, layout.size()}; }
+  [[nodiscard]] uq::detail::Source source() const {
+    return {input.data() + 1, type, layout.size()};
+  }
 
   [[nodiscard]] Arrays expected() const {
     const uq::detail::DefaultFloatEnvironment environment;
-    const auto value = [&](std::size_t i) { return uq::detail::read_element(type, source().address(i)); };
+    const auto value = [&](std::size_t i) {
+      return uq::detail::read_element(type, source().address(i));
+    };
     std::vector<scalar::Extent> extents(layout.pack_count());
     for (std::size_t i = 0; i < layout.size(); ++i) {
       auto& extent = extents[layout.pack_of(i)];
@@ -140,7 +148,8 @@ struct Case {
                Bytes(wanted.zero_points.size(), 0xa5), Bytes(wanted.decoded.size(), 0xa5)};
     const uq::detail::Workers workers(threads);
     REQUIRE(run(quantize, source(),
-                {format, layout, got.codes.data(), got.scales.data(), got.zero_points.data()}, workers));
+                {format, layout, got.codes.data(), got.scales.data(), got.zero_points.data()},
+                workers));
     REQUIRE((got.scales == wanted.scales));
     REQUIRE((got.zero_points == wanted.zero_points));
     REQUIRE((got.codes == wanted.codes));
@@ -149,8 +158,12 @@ struct Case {
     for (const bool streaming : {false, true}) {
       std::fill(got.decoded.begin(), got.decoded.end(), 0xa5);
       const uq::detail::DequantizeJob job{
-          dequantize, {format, layout, got.codes.data(), got.scales.data(), got.zero_points.data()},
-          {got.decoded.data(), type, layout.size()}, literal, balanced, streaming};
+          dequantize,
+          {format, layout, got.codes.data(), got.scales.data(), got.zero_points.data()},
+          {got.decoded.data(), type, layout.size()},
+          literal,
+          balanced,
+          streaming};
       REQUIRE(uq::detail::run_tiles<uq::detail::Dequantizer>(job, workers));
       REQUIRE((got.decoded == wanted.decoded));
     }
@@ -167,7 +180,8 @@ void for_random_cases(unsigned count, const Check& check) {
       const std::int64_t pack_size = F::pack_size == uq::Dynamic ? format.pack_size : F::pack_size;
       format = {F::bits, pack_size, F::scale_type, F::scheme};
     }
-    const Case sample(generator, format, generator.layout(static_cast<std::size_t>(format.pack_size)));
+    const Case sample(generator, format,
+                      generator.layout(static_cast<std::size_t>(format.pack_size)));
     check(sample, sample.expected());
   }
 }

@@ -46,8 +46,8 @@ std::string message_of(const Action& action) {
 
 }  // namespace test
 
-#define CHECK_ERROR(Exception, expression, part)                                      \
-  do {                                                                                \
+#define CHECK_ERROR(Exception, expression, part)                                         \
+  do {                                                                                   \
     const std::string message = test::message_of<Exception>([&] { return expression; }); \
-    CHECK_MESSAGE(message.find(part) != std::string::npos, message);                  \
+    CHECK_MESSAGE(message.find(part) != std::string::npos, message);                     \
   } while (false)

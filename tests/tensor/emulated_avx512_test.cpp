@@ -18,10 +18,11 @@ using Q8 = uq::Format<8, 32>;
 
 TEST_CASE_TEMPLATE("emulated AVX-512 kernels equal the definition", F, uq::FormatSpec, Q4, Q8) {
   using namespace uq::detail;
-  test::for_random_cases<F>(uq::StaticFormat<F> ? 100 : 600, [](auto& sample, const auto& expected) {
-    sample.check(expected, emulated::kernels<QuantizeKernels, F>,
-                 emulated::kernels<DequantizeKernels, F>, 1);
-  });
+  test::for_random_cases<F>(uq::StaticFormat<F> ? 100 : 600,
+                            [](auto& sample, const auto& expected) {
+                              sample.check(expected, emulated::kernels<QuantizeKernels, F>,
+                                           emulated::kernels<DequantizeKernels, F>, 1);
+                            });
 }
 
 TEST_CASE("emulated AVX-512 kernels find NaN, and measure errors") {
@@ -30,7 +31,8 @@ TEST_CASE("emulated AVX-512 kernels find NaN, and measure errors") {
   auto q = uq::quantize<Q4>(values);
   const auto decoded = uq::dequantize(q);
   const auto source = [](const auto& range) { return elements_of(uq::reshaped(range, {1001})); };
-  const auto stats = run(emulated::kernels<CompareKernels, Q4>, source(values), source(decoded), 1001, Workers(1));
+  const auto stats =
+      run(emulated::kernels<CompareKernels, Q4>, source(values), source(decoded), 1001, Workers(1));
   const auto expected = uq::error_stats(values, decoded);
   CHECK(stats.error_energy == doctest::Approx(expected.error_energy).epsilon(1e-12));
   CHECK(stats.max_error == expected.max_error);

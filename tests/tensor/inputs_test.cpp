@@ -30,7 +30,8 @@ RowMajor by_rows(RowMajor matrix) {
 
 }  // namespace
 
-TEST_CASE_TEMPLATE("matrices, blocks, maps and expressions are packed along rows", M, ColMajor, RowMajor) {
+TEST_CASE_TEMPLATE("matrices, blocks, maps and expressions are packed along rows", M, ColMajor,
+                   RowMajor) {
   const M matrix = random_matrix(150, 201);
   const auto check = [](const auto& input) {
     CHECK((uq::dequantize(uq::quantize<Q4>(input)) == by_rows(input)));
@@ -45,7 +46,8 @@ TEST_CASE_TEMPLATE("matrices, blocks, maps and expressions are packed along rows
   check(Eigen::Ref<const M>(matrix.middleCols(2, 70)));
 }
 
-TEST_CASE_TEMPLATE("decoding into a block of either order leaves its surroundings", M, ColMajor, RowMajor) {
+TEST_CASE_TEMPLATE("decoding into a block of either order leaves its surroundings", M, ColMajor,
+                   RowMajor) {
   for (const auto& [rows, cols] : {std::pair{70, 45}, {64, 96}}) {
     const RowMajor source = random_matrix(rows, cols);
     M expected = M::Constant(100, 110, 7);
@@ -91,8 +93,8 @@ TEST_CASE("axes, per-channel and per-tensor") {
   const auto tensor = uq::reshaped(values, {3, 41, 5});
   CHECK(uq::quantize<Q4>(tensor, {.axis = 1}).layout() == uq::Layout{3, 41, 5, 32});
   CHECK(uq::quantize<Q4>(tensor, {.axis = -3}).layout() == uq::Layout{1, 3, 205, 32});
-  CHECK(uq::quantize<Q4>(uq::reshaped(values, {3, 41, 5}, uq::Order::ColMajor), {.axis = 1}).layout() ==
-        uq::Layout{5, 41, 3, 32});
+  CHECK(uq::quantize<Q4>(uq::reshaped(values, {3, 41, 5}, uq::Order::ColMajor), {.axis = 1})
+            .layout() == uq::Layout{5, 41, 3, 32});
   CHECK(uq::quantize<Free>(tensor, {.axis = 1, .pack_size = uq::whole_axis}).pack_count() == 15);
 
   const ColMajor matrix = random_matrix(300, 200);

@@ -211,7 +211,8 @@ TEST_CASE("pruned weights stay +0") {
 TEST_CASE("a constant is exact up to the rounding of the scale") {
   for_formats([](auto format, auto options) {
     for (const float constant : {3.7F, -3.7F}) {
-      const double error = std::abs(round_trip(Floats(32, constant), format, options)[9] - constant);
+      const double error =
+          std::abs(round_trip(Floats(32, constant), format, options)[9] - constant);
       CHECK(error <= 3.7 * scale_rounding(format));
     }
   });
@@ -261,7 +262,8 @@ TEST_CASE("the ends of float's range stay finite") {
 
 TEST_CASE("the ends of half's range stay finite") {
   for_formats([](auto format, auto options) {
-    for (const auto value : round_trip(std::vector{uq::half(65504), uq::half(-65504)}, format, options)) {
+    for (const auto value :
+         round_trip(std::vector{uq::half(65504), uq::half(-65504)}, format, options)) {
       CHECK((std::abs(float(value)) > 32000 && std::abs(float(value)) <= 65504));
     }
   });
@@ -300,17 +302,21 @@ TEST_CASE("any length works, and what follows the end does not affect the scale"
 }
 
 TEST_CASE("quantizing again changes nothing if symmetric, and does not drift if not") {
-  for_formats([](auto format, auto options) {
-    const auto first = uq::quantize(test::normal(3200), format, options);
+  const Floats values = test::normal(32'000);
+  for_formats([&](auto format, auto options) {
+    const auto first = uq::quantize(values, format, options);
     const Floats once = uq::dequantize(first);
     if (format.scheme == Symmetric) {
       CHECK(uq::quantize(once, format, options) == first);
       return;
     }
     Floats later = once;
-    for (int round = 0; round < 30; ++round) later = round_trip(later, format, options);
-    CHECK(round_trip(later, format, options) == later);
-    CHECK(uq::error_stats(once, later).mse() < uq::error_stats(test::normal(3200), once).mse());
+    for (int round = 0; round < 3; ++round) later = round_trip(later, format, options);
+    // Float scales may still move by their last bit.
+    Floats much_later = later;
+    for (int round = 0; round < 30; ++round) much_later = round_trip(much_later, format, options);
+    CHECK(uq::error_stats(later, much_later).max_error < 1e-5);
+    CHECK(uq::error_stats(once, later).mse() < uq::error_stats(values, once).mse());
   });
 }
 

@@ -27,9 +27,9 @@ using Q8 = uq::Format<8, 32>;
 }  // namespace
 
 TEST_CASE_TEMPLATE("kernels equal the definition", F, uq::FormatSpec, Q4, Q8, Odd, Wide) {
-  test::for_random_cases<F>(uq::StaticFormat<F> ? 150 : 1200, [](auto& sample, const auto& expected) {
-    check_on_every_isa<F>(sample, expected);
-  });
+  test::for_random_cases<F>(
+      uq::StaticFormat<F> ? 150 : 1200,
+      [](auto& sample, const auto& expected) { check_on_every_isa<F>(sample, expected); });
 }
 
 TEST_CASE("every short length") {
@@ -44,17 +44,21 @@ TEST_CASE("every short length") {
 
 TEST_CASE("threads share bytes, and long packs, without changing them") {
   test::Generator generator(11);
-  for (const uq::Layout layout : {uq::Layout{1001, 777, 1, 32}, uq::Layout{3, 131, 2051, 6},
-                                  uq::Layout{3, 300'001, 1, 300'000}, uq::Layout{99, 9001, 1, 9000}}) {
+  for (const uq::Layout layout :
+       {uq::Layout{1001, 777, 1, 32}, uq::Layout{3, 131, 2051, 6},
+        uq::Layout{3, 300'001, 1, 300'000}, uq::Layout{99, 9001, 1, 9000}}) {
     const auto pack_size = static_cast<std::int64_t>(layout.pack_size);
-    const test::Case sample(generator, {3, pack_size, uq::ScalarType::BFloat16, uq::Scheme::Asymmetric}, layout);
+    const test::Case sample(
+        generator, {3, pack_size, uq::ScalarType::BFloat16, uq::Scheme::Asymmetric}, layout);
     check_on_every_isa<uq::FormatSpec>(sample, sample.expected(), 0);
   }
 }
 
-// The kernels multiply by a reciprocal. This is every case in which that could differ from dividing.
+// The kernels multiply by a reciprocal. This is every case in which that could differ from
+// dividing.
 TEST_CASE("ties and their neighbours, for every bfloat16 and half significand") {
-  for (const auto& [type, step] : {std::pair{uq::ScalarType::BFloat16, 8}, {uq::ScalarType::Float16, 1}}) {
+  for (const auto& [type, step] :
+       {std::pair{uq::ScalarType::BFloat16, 8}, {uq::ScalarType::Float16, 1}}) {
     std::vector<float> values;
     std::vector<int> codes;
     for (int significand = 1024; significand < 2048; significand += step) {
@@ -63,7 +67,8 @@ TEST_CASE("ties and their neighbours, for every bfloat16 and half significand") 
       for (int below = -128; below < 127; ++below) {
         const auto tie = test::bits(static_cast<float>((2 * below + 1) * significand) * 0.5F);
         const std::uint32_t up = below < 0 ? tie - 1 : tie + 1;
-        for (const std::uint32_t bits : {2 * tie - up, tie, up}) values.push_back(std::bit_cast<float>(bits));
+        for (const std::uint32_t bits : {2 * tie - up, tie, up})
+          values.push_back(std::bit_cast<float>(bits));
         codes.insert(codes.end(), {below, below + (below & 1), below + 1});
       }
     }
@@ -108,8 +113,10 @@ TEST_CASE("NaN and infinity are found wherever they are") {
 TEST_CASE("golden bytes") {
   std::uint64_t hash = 0;
   test::for_random_cases<uq::FormatSpec>(300, [&](auto&, const test::Arrays& arrays) {
-    for (const auto* bytes : {&arrays.codes, &arrays.scales, &arrays.zero_points, &arrays.decoded}) {
-      for (const std::uint8_t byte : *bytes) hash = (hash + byte) * 0x9e37'79b9'7f4a'7c15 + (hash >> 59);
+    for (const auto* bytes :
+         {&arrays.codes, &arrays.scales, &arrays.zero_points, &arrays.decoded}) {
+      for (const std::uint8_t byte : *bytes)
+        hash = (hash + byte) * 0x9e37'79b9'7f4a'7c15 + (hash >> 59);
     }
   });
   CHECK(hash == 11064331367289600425U);

@@ -31,7 +31,8 @@ inline std::string without_compile_configs(const std::string& config, const Json
 /// Builds a model from its files, whatever holds them. `files` lists all, with their whole content.
 inline void add_files(SourceModel& model, const fs::path& path, std::vector<SourceFile> files,
                       const Region& weights, const ReadOptions& options) {
-  SourceFile& config_file = *std::find_if(files.begin(), files.end(), [](const SourceFile& file) { return file.name == config_name; });
+  SourceFile& config_file = *std::find_if(
+      files.begin(), files.end(), [](const SourceFile& file) { return file.name == config_name; });
   if (config_file.size > max_json_size) throw file_error(path, config_name, " is over 256 MiB");
   std::string config;
   config_file.skeleton([&](ByteSpan bytes) { config += text_of(bytes); });
@@ -45,9 +46,12 @@ inline void add_files(SourceModel& model, const fs::path& path, std::vector<Sour
   hdf5::Parts parts = split_weights(weights, path / weights_name, parsed->root(), options);
   if (!parts.left_out.empty()) config = without_compile_configs(config, *parsed);
   config_file.size = config.size();
-  config_file.skeleton = [config = std::move(config)](const ByteSink& sink) { sink(bytes_of(config)); };
+  config_file.skeleton = [config = std::move(config)](const ByteSink& sink) {
+    sink(bytes_of(config));
+  };
   for (SourceFile& file : files) {
-    if (!stays_inside(file.name)) throw file_error(path, quote(file.name), " is no safe name for a file");
+    if (!stays_inside(file.name))
+      throw file_error(path, quote(file.name), " is no safe name for a file");
     if (file.name == weights_name) {
       parts.add_to(model, weights_name);
     } else {
@@ -59,7 +63,8 @@ inline void add_files(SourceModel& model, const fs::path& path, std::vector<Sour
 inline bool is_keras_zip(const fs::path& path) {
   if (fs::is_directory(path) || !is_zip(Region::open(path))) return false;
   const std::vector<ZipMember> members = ZipReader(Region::open(path)).list();
-  return find_member(members, config_name) != nullptr && find_member(members, weights_name) != nullptr;
+  return find_member(members, config_name) != nullptr &&
+         find_member(members, weights_name) != nullptr;
 }
 
 inline SourceModel read_zip(const fs::path& path, const ReadOptions& options) {
@@ -69,11 +74,14 @@ inline SourceModel read_zip(const fs::path& path, const ReadOptions& options) {
   const std::vector<ZipMember> members = zip->list();
   std::vector<SourceFile> files;
   for (const ZipMember& member : members) {
-    files.push_back({member.name, member.size, [zip, member](const ByteSink& sink) { zip->extract(member, sink); }});
+    files.push_back({member.name, member.size,
+                     [zip, member](const ByteSink& sink) { zip->extract(member, sink); }});
   }
   const ZipMember& weights = *find_member(members, weights_name);
   if (weights.stored) {
-    model.verify = [file, weights](const ByteSink& sink) { ZipReader(file).extract(weights, sink); };
+    model.verify = [file, weights](const ByteSink& sink) {
+      ZipReader(file).extract(weights, sink);
+    };
   }
   try {
     add_files(model, path, std::move(files), zip->region_of(weights), options);
@@ -96,7 +104,8 @@ inline void write_zip(const RestoredFiles& files, Output& output) {
 }
 
 inline bool is_keras_folder(const fs::path& path) {
-  return fs::is_directory(path) && fs::exists(path / config_name) && fs::exists(path / weights_name);
+  return fs::is_directory(path) && fs::exists(path / config_name) &&
+         fs::exists(path / weights_name);
 }
 
 /// Keras's own files. Whatever else the folder holds is not the model's, and must not be shipped.
@@ -105,7 +114,8 @@ inline std::vector<std::string> model_files_in(const fs::path& folder) {
   const auto add_asset = [&](const fs::directory_entry& entry) {
     const std::string name = entry.path().lexically_relative(folder).generic_string();
     if (entry.is_symlink()) {
-      throw file_error(entry.path(), "is a link, which could lead out of the model; replace it with a copy");
+      throw file_error(entry.path(),
+                       "is a link, which could lead out of the model; replace it with a copy");
     }
     if (valid_utf8(name) != name) throw file_error(entry.path(), "has a name that is not UTF-8");
     if (!entry.is_directory()) names.push_back(name);
@@ -151,7 +161,9 @@ inline void write_weights(const RestoredFiles& files, Output& output) {
 }
 
 inline constexpr Adapter zip_adapter{"keras", ".keras", is_keras_zip, read_zip, write_zip};
-inline constexpr Adapter folder_adapter{"keras-folder", "", is_keras_folder, read_folder, write_folder};
-inline constexpr Adapter weights_adapter{"keras-weights", ".weights.h5", is_hdf5_file, read_weights, write_weights};
+inline constexpr Adapter folder_adapter{"keras-folder", "", is_keras_folder, read_folder,
+                                        write_folder};
+inline constexpr Adapter weights_adapter{"keras-weights", ".weights.h5", is_hdf5_file, read_weights,
+                                         write_weights};
 
 }  // namespace uniquant::detail::keras

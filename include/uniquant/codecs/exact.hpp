@@ -80,12 +80,18 @@ class ExactCodec final : public Codec {
       NumberReader read;
     };
     static constexpr std::array<Type, 13> types{{
-        {"bfloat16", 2, read_as<bfloat16>},    {"float16", 2, read_as<half>},
-        {"float32", 4, read_as<float>},        {"float64", 8, read_as<double>},
-        {"int8", 1, read_as<std::int8_t>},     {"uint8", 1, read_as<std::uint8_t>},
-        {"int16", 2, read_as<std::int16_t>},   {"uint16", 2, read_as<std::uint16_t>},
-        {"int32", 4, read_as<std::int32_t>},   {"uint32", 4, read_as<std::uint32_t>},
-        {"int64", 8, read_as<std::int64_t>},   {"uint64", 8, read_as<std::uint64_t>},
+        {"bfloat16", 2, read_as<bfloat16>},
+        {"float16", 2, read_as<half>},
+        {"float32", 4, read_as<float>},
+        {"float64", 8, read_as<double>},
+        {"int8", 1, read_as<std::int8_t>},
+        {"uint8", 1, read_as<std::uint8_t>},
+        {"int16", 2, read_as<std::int16_t>},
+        {"uint16", 2, read_as<std::uint16_t>},
+        {"int32", 4, read_as<std::int32_t>},
+        {"uint32", 4, read_as<std::uint32_t>},
+        {"int64", 8, read_as<std::int64_t>},
+        {"uint64", 8, read_as<std::uint64_t>},
         {"bool", 1, read_as<std::uint8_t>},
     }};
     for (const Type& type : types) {

@@ -10,10 +10,10 @@
 namespace uniquant::detail {
 
 inline void write_format(JsonWriter& json, const FormatSpec& format) {
-    json.field("bits", format.bits);
-    json.field("pack_size", format.pack_size);
-    json.field("scale", name_of(format.scale_type));
-    json.field("scheme", name_of(format.scheme));
+  json.field("bits", format.bits);
+  json.field("pack_size", format.pack_size);
+  json.field("scale", name_of(format.scale_type));
+  json.field("scheme", name_of(format.scheme));
 }
 
 /// A `Format`. A chunk is a small tensor of whole packs: its scales, then its zero points, as
@@ -26,10 +26,11 @@ class PackCodec final : public Codec {
       : format_(format), layout_(layout), type_(type) {}
 
   static std::shared_ptr<const Codec> read(Json parameters, const TensorInfo& tensor) {
-    const FormatSpec format{static_cast<int>(std::min<std::uint64_t>(parameters["bits"].count(), 64)),
-                            static_cast<std::int64_t>(parameters["pack_size"].count()),
-                            parameters["scale"].choice(ScalarType::Float32),
-                            parameters["scheme"].choice(Scheme::Asymmetric)};
+    const FormatSpec format{
+        static_cast<int>(std::min<std::uint64_t>(parameters["bits"].count(), 64)),
+        static_cast<std::int64_t>(parameters["pack_size"].count()),
+        parameters["scale"].choice(ScalarType::Float32),
+        parameters["scheme"].choice(Scheme::Asymmetric)};
     validate(format);
     TensorInfo view = tensor;
     view.shape.clear();
@@ -52,15 +53,18 @@ class PackCodec final : public Codec {
   }
 
   [[nodiscard]] std::size_t chunk_length(std::size_t first) const override {
-    if (plane() <= chunk_values) return std::min(chunk_values / plane() * plane(), layout_.size() - first);
-    return std::min(std::max<std::size_t>(chunk_values / slab(), 1) * slab(), plane() - first % plane());
+    if (plane() <= chunk_values)
+      return std::min(chunk_values / plane() * plane(), layout_.size() - first);
+    return std::min(std::max<std::size_t>(chunk_values / slab(), 1) * slab(),
+                    plane() - first % plane());
   }
 
   [[nodiscard]] bool accepts(Run run, std::uint64_t size) const override {
     const std::size_t start = run.first % plane();
     const std::size_t end = start + run.count;
     const bool whole_planes = start == 0 && run.count % plane() == 0;
-    const bool whole_slabs = start % slab() == 0 && (end == plane() || (end < plane() && end % slab() == 0));
+    const bool whole_slabs =
+        start % slab() == 0 && (end == plane() || (end < plane() && end % slab() == 0));
     return (whole_planes || whole_slabs) && size == parts_of(run).size;
   }
 
@@ -68,10 +72,10 @@ class PackCodec final : public Codec {
     const Parts parts = parts_of(run);
     chunk.reset(parts.size);
     std::vector<std::uint8_t> zero_points(parts.zero_point_count);
-    if (!detail::run(kernels_for<QuantizeKernels>(format_, Isa::Avx512),
-                     {elements.data(), type_, run.count},
-                     {format_, parts.layout, chunk.data() + parts.codes, chunk.data(), zero_points.data()},
-                     Workers(1))) {
+    if (!detail::run(
+            kernels_for<QuantizeKernels>(format_, Isa::Avx512), {elements.data(), type_, run.count},
+            {format_, parts.layout, chunk.data() + parts.codes, chunk.data(), zero_points.data()},
+            Workers(1))) {
       return false;
     }
     std::fill(chunk.data() + parts.zero_points, chunk.data() + parts.codes, std::uint8_t{0});
@@ -86,10 +90,10 @@ class PackCodec final : public Codec {
     const Parts parts = parts_of(run);
     std::vector<std::uint8_t> zero_points(parts.zero_point_count);
     unpack_zero_points(parts, chunk, zero_points.data());
-    detail::run(kernels_for<DequantizeKernels>(format_, options.isa),
-                {format_, parts.layout, chunk.data() + parts.codes, chunk.data(), zero_points.data()},
-                {elements, type.value_or(type_), run.count}, options.literal, options.balanced,
-                Workers(1));
+    detail::run(
+        kernels_for<DequantizeKernels>(format_, options.isa),
+        {format_, parts.layout, chunk.data() + parts.codes, chunk.data(), zero_points.data()},
+        {elements, type.value_or(type_), run.count}, options.literal, options.balanced, Workers(1));
   }
 
   [[nodiscard]] Quantized<FormatSpec> make_whole() const {
@@ -100,7 +104,8 @@ class PackCodec final : public Codec {
   void gather(Run run, ByteSpan chunk, QuantizedBase& whole) const {
     const Parts parts = parts_of(run);
     const std::size_t pack = layout_.pack_of(run.first);
-    std::memcpy(&whole.scale_bytes()[pack * size_of(format_.scale_type)], chunk.data(), parts.zero_points);
+    std::memcpy(&whole.scale_bytes()[pack * size_of(format_.scale_type)], chunk.data(),
+                parts.zero_points);
     if (parts.zero_point_count != 0) unpack_zero_points(parts, chunk, &whole.zero_points()[pack]);
     const ByteSpan codes = chunk.subspan(parts.codes);
     if (run.first % 8 == 0) {
@@ -125,20 +130,26 @@ class PackCodec final : public Codec {
 
   /// The elements of one outer index, and those of `inner` packs side by side.
   [[nodiscard]] std::size_t plane() const { return layout_.axis * layout_.inner; }
-  [[nodiscard]] std::size_t slab() const { return std::min(layout_.pack_size, layout_.axis) * layout_.inner; }
+  [[nodiscard]] std::size_t slab() const {
+    return std::min(layout_.pack_size, layout_.axis) * layout_.inner;
+  }
 
   [[nodiscard]] Parts parts_of(Run run) const {
     const Layout layout{std::max<std::size_t>(run.count / plane(), 1),
-                        std::min(run.count, plane()) / layout_.inner, layout_.inner, layout_.pack_size};
-    const std::size_t zero_point_count = format_.scheme == Scheme::Asymmetric ? layout.pack_count() : 0;
+                        std::min(run.count, plane()) / layout_.inner, layout_.inner,
+                        layout_.pack_size};
+    const std::size_t zero_point_count =
+        format_.scheme == Scheme::Asymmetric ? layout.pack_count() : 0;
     const std::size_t zero_points = layout.pack_count() * size_of(format_.scale_type);
     const std::size_t codes = zero_points + packed_size(zero_point_count, format_.bits);
-    return {layout, zero_point_count, zero_points, codes, codes + packed_size(run.count, format_.bits)};
+    return {layout, zero_point_count, zero_points, codes,
+            codes + packed_size(run.count, format_.bits)};
   }
 
   void unpack_zero_points(const Parts& parts, ByteSpan chunk, std::uint8_t* to) const {
     for (std::size_t i = 0; i < parts.zero_point_count; ++i) {
-      to[i] = static_cast<std::uint8_t>(scalar::read_field(&chunk[parts.zero_points], i, format_.bits));
+      to[i] =
+          static_cast<std::uint8_t>(scalar::read_field(&chunk[parts.zero_points], i, format_.bits));
     }
   }
 

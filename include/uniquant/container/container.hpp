@@ -91,8 +91,9 @@ class Container {
 
   void check_version(Json root) const {
     if (!root["uniq_version"].exists() && root["quant_size"].exists()) {
-      throw file_error(path(), "was written by Uni-Quant 0.2, whose layout this release does not "
-                               "read; quantize the original model again");
+      throw file_error(path(),
+                       "was written by Uni-Quant 0.2, whose layout this release does not "
+                       "read; quantize the original model again");
     }
     const std::uint64_t version = root["uniq_version"].count();
     if (version != format_version) throw TooNew("the file has format version ", version);
@@ -102,7 +103,8 @@ class Container {
     std::uint64_t size = 0;
     for (const StoredFile& file : manifest_.files) size += file.size;
     for (const StoredTensor& tensor : manifest_.tensors) size -= tensor.info.size_bytes();
-    if (size != member(skeleton_member).size) throw Malformed("its files do not fit ", skeleton_member);
+    if (size != member(skeleton_member).size)
+      throw Malformed("its files do not fit ", skeleton_member);
   }
 
   Region file_;

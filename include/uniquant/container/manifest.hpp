@@ -159,9 +159,14 @@ class ManifestReader {
   }
 
   static TensorInfo read_info(Json json) {
-    TensorInfo info{json["name"].string(),  json["layer"].string(),
-                    json["variable"].string(), json["role"].choice(Role::Unknown),
-                    json["dtype"].string(), json["element_size"].count(), {}, {}};
+    TensorInfo info{json["name"].string(),
+                    json["layer"].string(),
+                    json["variable"].string(),
+                    json["role"].choice(Role::Unknown),
+                    json["dtype"].string(),
+                    json["element_size"].count(),
+                    {},
+                    {}};
     for (const Json extent : json["shape"].items()) info.shape.push_back(extent.count());
     if (!has_sane_size(info)) throw Malformed("its size is impossible");
     if (json["channel_axes"].exists()) {
@@ -201,9 +206,11 @@ class ManifestReader {
     std::size_t first = 0;
     for (const Json item : json["chunks"].items()) {
       const std::vector<Json> fields = item.items(3);
-      const Chunk chunk{{first, fields[0].count()}, payload_used_, fields[1].count(), fields[2].string()};
+      const Chunk chunk{
+          {first, fields[0].count()}, payload_used_, fields[1].count(), fields[2].string()};
       if (chunk.run.count == 0 || chunk.run.count > tensor.info.count() - first ||
-          chunk.size > payload_size_ - payload_used_ || !tensor.codec->accepts(chunk.run, chunk.size)) {
+          chunk.size > payload_size_ - payload_used_ ||
+          !tensor.codec->accepts(chunk.run, chunk.size)) {
         throw Malformed("a chunk has a wrong size");
       }
       first += chunk.run.count;

@@ -29,8 +29,9 @@ enum class Role : std::uint8_t {
 };
 
 [[nodiscard]] constexpr std::string_view name_of(Role role) noexcept {
-  constexpr std::array names{"kernel",       "embedding", "bias",      "normalization", "activation",
-                             "prequantized", "metric",    "optimizer", "unknown"};
+  constexpr std::array names{"kernel",        "embedding",  "bias",
+                             "normalization", "activation", "prequantized",
+                             "metric",        "optimizer",  "unknown"};
   return names[static_cast<std::size_t>(role)];
 }
 
@@ -55,7 +56,9 @@ struct TensorInfo {
   std::optional<Axes> channel_axes;
 
   /// "classifier/kernel"
-  [[nodiscard]] std::string label() const { return layer.empty() ? variable : layer + '/' + variable; }
+  [[nodiscard]] std::string label() const {
+    return layer.empty() ? variable : layer + '/' + variable;
+  }
 
   [[nodiscard]] std::size_t count(Axes axes) const {
     std::size_t product = 1;
@@ -75,7 +78,9 @@ struct TensorInfo {
     return std::nullopt;
   }
 
-  [[nodiscard]] bool is_integer() const { return dtype.starts_with("int") || dtype.starts_with("uint"); }
+  [[nodiscard]] bool is_integer() const {
+    return dtype.starts_with("int") || dtype.starts_with("uint");
+  }
 };
 
 namespace detail {

@@ -23,7 +23,8 @@ struct PrefetchPlan {
   }
 
   /// The passes share that as they share the time, one to three. Equal shares are 15% slower.
-  static PrefetchPlan shared(const Source& source, const Band& band, std::size_t distance) noexcept {
+  static PrefetchPlan shared(const Source& source, const Band& band,
+                             std::size_t distance) noexcept {
     PrefetchPlan plan = twice(source, band, distance);
     plan.measuring.quarter_bytes /= 4;
     plan.encoding.quarter_bytes -= plan.measuring.quarter_bytes;
@@ -31,11 +32,13 @@ struct PrefetchPlan {
     return plan;
   }
 
-  static PrefetchPlan of_strip(const Source& source, const Tiling& tiling, const Band& band) noexcept {
+  static PrefetchPlan of_strip(const Source& source, const Tiling& tiling,
+                               const Band& band) noexcept {
     if (tiling.strips_per_pack() == 1) return shared(source, band, tuning::prefetch_bytes);
     // A long pack that fits the cache is there since it was measured, so the next one is fetched.
     const bool cached = tiling.pack_size() <= tuning::task_values;
-    return twice(source, band, cached ? tiling.pack_size() * size_of(source.type) : tuning::prefetch_bytes);
+    return twice(source, band,
+                 cached ? tiling.pack_size() * size_of(source.type) : tuning::prefetch_bytes);
   }
 
   /// The next panel if both fit the cache, or else the next band of this one.

@@ -38,8 +38,10 @@ class Quantizer {
     scalar::Extent extent{};
     for (; first < end; first += tuning::stage_values) {
       const Band band{first, std::min(tuning::stage_values, end - first)};
-      const Lookahead ahead = PrefetchPlan::twice(job_.source, band, tuning::prefetch_bytes).measuring;
-      extent = scalar::merge(extent, kernels_.measure_range(values_.read(band)[0], band.width, ahead));
+      const Lookahead ahead =
+          PrefetchPlan::twice(job_.source, band, tuning::prefetch_bytes).measuring;
+      extent =
+          scalar::merge(extent, kernels_.measure_range(values_.read(band)[0], band.width, ahead));
     }
     return extent;
   }
@@ -67,10 +69,9 @@ class Quantizer {
   }
 
   void measure_long_pack(std::size_t pack) noexcept {
-    const scalar::Extent extent =
-        job_.extents != nullptr
-            ? job_.extents[pack]
-            : measure(job_.tiling.start_of(pack), job_.tiling.start_of(pack + 1));
+    const scalar::Extent extent = job_.extents != nullptr ? job_.extents[pack]
+                                                          : measure(job_.tiling.start_of(pack),
+                                                                    job_.tiling.start_of(pack + 1));
     clear_extents(1);
     *extents_.low.data() = extent.low;
     *extents_.high.data() = extent.high;
@@ -90,8 +91,8 @@ class Quantizer {
     for (std::size_t row = 0; row < panel.values.rows;) {
       const Band band = panel.band_at(row);
       const MutableRows codes = room_for_codes(band, values_.whole_vectors(width));
-      kernels_.encode_columns(format(), encoders_, values_.read(band), band,
-                              encoding.from(0, row), codes);
+      kernels_.encode_columns(format(), encoders_, values_.read(band), band, encoding.from(0, row),
+                              codes);
       if (codes.data == codes_.data()) write_codes(band);
       row += band.rows;
     }
@@ -103,7 +104,8 @@ class Quantizer {
     std::fill_n(extents_.high.data(), packs + kernels_.lanes, 0);
   }
 
-  /// Of the strips of a long pack, only the first stores its scale: the others may be other threads'.
+  /// Of the strips of a long pack, only the first stores its scale: the others may be other
+  /// threads'.
   bool derive_encoders(std::size_t first_pack, std::size_t packs, bool stores) noexcept {
     std::array<std::uint8_t, sizeof(float)> discarded{};
     std::uint8_t* scales = discarded.data();

@@ -36,9 +36,10 @@ class ValueReader {
 
  private:
   [[gnu::noinline]] ConstRows stage(const Band& band) noexcept {
-    source_.for_each_run(band, [&](const std::uint8_t* from, std::size_t count, std::size_t offset) {
-      kernels_.widen(source_.type, from, count, stage_.data() + offset);
-    });
+    source_.for_each_run(band,
+                         [&](const std::uint8_t* from, std::size_t count, std::size_t offset) {
+                           kernels_.widen(source_.type, from, count, stage_.data() + offset);
+                         });
     return {stage_.bytes(), band.width * sizeof(float)};
   }
 

@@ -24,7 +24,8 @@ struct Band {
   }
 };
 
-/// A tile of contiguous packs: several whole ones, or a piece of one that is too long for the stage.
+/// A tile of contiguous packs: several whole ones, or a piece of one that is too long for the
+/// stage.
 struct Strip {
   Band values;
   std::size_t first_pack;
@@ -38,7 +39,9 @@ struct Bounds {  // NOLINT(*-member-init): `starts` is filled as far as it is us
   std::size_t any_start = 0;  ///< The bitwise or of `starts`.
   std::array<std::size_t, tuning::strip_packs + 1> starts;
 
-  [[nodiscard]] constexpr std::size_t start(std::size_t pack) const noexcept { return starts[pack]; }
+  [[nodiscard]] constexpr std::size_t start(std::size_t pack) const noexcept {
+    return starts[pack];
+  }
   [[nodiscard]] constexpr std::size_t length(std::size_t pack) const noexcept {
     return starts[pack + 1] - starts[pack];
   }
@@ -71,7 +74,9 @@ class Tiling {
       count_ = layout.outer * packs_per_axis_ * pieces_;
     } else {
       pieces_ = ceil_div(pack_size_, tuning::stage_values);
-      const std::size_t values = layout.size() <= tuning::cached_values ? tuning::cached_strip_values : tuning::strip_values;
+      const std::size_t values = layout.size() <= tuning::cached_values
+                                     ? tuning::cached_strip_values
+                                     : tuning::strip_values;
       strip_packs_ = std::clamp<std::size_t>(values / pack_size_, 1, tuning::strip_packs);
       count_ = ceil_div(pack_count_, strip_packs_) * pieces_;
     }

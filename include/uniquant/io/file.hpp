@@ -3,7 +3,6 @@
 // Reading files by position, which threads can do at once and which keeps memory use bounded.
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -88,7 +87,7 @@ class File {
 
  private:
   [[nodiscard]] struct stat status() const {
-    struct stat result {};
+    struct stat result{};
     if (::fstat(descriptor_, &result) != 0) throw system_error(path_, "read");
     return result;
   }
@@ -102,16 +101,14 @@ class File {
   fs::path path_;
 };
 
-/// A file in the temporary folder. Its name goes as soon as `use_name` returns, and its bytes when
-/// it is closed.
-inline std::shared_ptr<File> scratch_file(const std::function<void(const char*)>& use_name = {}) {
+/// A file in the temporary folder, which has no name and so goes when it is closed.
+inline std::shared_ptr<File> scratch_file() {
   std::error_code error;
   const fs::path folder = fs::temp_directory_path(error);
   if (error) throw FileError("no folder for temporary files: ", error.message(), "; set TMPDIR");
   std::string name = (folder / "uniquant-XXXXXX").string();
   auto file = std::make_shared<File>(::mkstemp(name.data()), folder, "create a temporary file");
-  const std::unique_ptr<const char, int (*)(const char*)> remove(name.c_str(), ::unlink);
-  if (use_name) use_name(name.c_str());
+  ::unlink(name.c_str());
   return file;
 }
 
@@ -152,32 +149,6 @@ struct Region {
       sink(buffer.span());
     }
   }
-};
-
-/// A region as read-only memory, for libraries that take nothing else.
-class Mapping {
- public:
-  explicit Mapping(const Region& region)
-      : lead_(region.offset % static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE))),
-        size_(lead_ + region.size),
-        start_(::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, region.file->descriptor(),
-                      static_cast<off_t>(region.offset - lead_))) {
-    if (start_ == MAP_FAILED) throw system_error(region.file->path(), "map");
-  }
-
-  Mapping(const Mapping&) = delete;
-  Mapping& operator=(const Mapping&) = delete;
-  ~Mapping() { ::munmap(start_, size_); }
-
-  [[nodiscard]] void* data() const noexcept { return static_cast<char*>(start_) + lead_; }
-
-  /// Stops counting the pages touched so far as this process's memory. They stay readable.
-  void release_pages() const noexcept { ::madvise(start_, size_, MADV_DONTNEED); }
-
- private:
-  std::size_t lead_;
-  std::size_t size_;
-  void* start_;
 };
 
 }  // namespace uniquant::detail

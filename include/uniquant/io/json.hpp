@@ -148,7 +148,9 @@ class JsonDocument {
     bool Uint64(std::uint64_t value) { return document.Uint64(value); }
     bool Double(double value) { return document.Double(value); }
     bool RawNumber(const char* text, unsigned size, bool copy) { return String(text, size, copy); }
-    bool String(const char* text, unsigned size, bool copy) { return document.String(text, size, copy); }
+    bool String(const char* text, unsigned size, bool copy) {
+      return document.String(text, size, copy);
+    }
     bool Key(const char* text, unsigned size, bool copy) {
       key_end = span_depth == 0 && std::string_view(text, size) == watched ? bytes.Tell() : 0;
       return document.Key(text, size, copy);
@@ -207,8 +209,8 @@ class JsonWriter {
   void value(std::string_view text) {
     const std::string valid = valid_utf8(text);
     rapidjson::StringBuffer quoted;
-    rapidjson::Writer<rapidjson::StringBuffer, rapidjson::UTF8<>, rapidjson::ASCII<>>(quoted).String(
-        valid.data(), static_cast<rapidjson::SizeType>(valid.size()));
+    rapidjson::Writer<rapidjson::StringBuffer, rapidjson::UTF8<>, rapidjson::ASCII<>>(quoted)
+        .String(valid.data(), static_cast<rapidjson::SizeType>(valid.size()));
     writer_.RawValue(quoted.GetString(), quoted.GetSize(), rapidjson::kStringType);
   }
 
@@ -223,7 +225,8 @@ class JsonWriter {
   /// To five digits, past which a sum depends on its order; null if it is not finite.
   void value(std::same_as<double> auto number) {
     std::array<char, 32> digits{};
-    char* const end = std::to_chars(digits.begin(), digits.end(), number, std::chars_format::general, 5).ptr;
+    char* const end =
+        std::to_chars(digits.begin(), digits.end(), number, std::chars_format::general, 5).ptr;
     const std::string_view written(digits.data(), static_cast<std::size_t>(end - digits.data()));
     const std::string_view json = written.find('n') == std::string_view::npos ? written : "null";
     writer_.RawValue(json.data(), json.size(), rapidjson::kNumberType);

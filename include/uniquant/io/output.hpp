@@ -14,7 +14,9 @@ namespace uniquant::detail {
 /// Whether a name from a file can be used below a folder without leaving it.
 inline bool stays_inside(std::string_view name) {
   const fs::path path(name);
-  const auto is_plain = [](const fs::path& part) { return !part.empty() && part != "." && part != ".."; };
+  const auto is_plain = [](const fs::path& part) {
+    return !part.empty() && part != "." && part != "..";
+  };
   return !path.empty() && path.is_relative() && name.find('\0') == std::string_view::npos &&
          std::all_of(path.begin(), path.end(), is_plain);
 }
@@ -77,7 +79,8 @@ struct OutputRules {
 /// One file, or several in one folder. Unless it is committed, nothing remains of it.
 class Output {
  public:
-  Output(fs::path target, OutputRules rules) : target_(std::move(target)), rules_(std::move(rules)) {}
+  Output(fs::path target, OutputRules rules)
+      : target_(std::move(target)), rules_(std::move(rules)) {}
 
   Output(const Output&) = delete;
   Output& operator=(const Output&) = delete;
@@ -135,7 +138,8 @@ class Output {
   }
 
   static FileError exists_error(const fs::path& path) {
-    return file_error(path, "already exists; choose another name, or allow overwriting (--overwrite)");
+    return file_error(path,
+                      "already exists; choose another name, or allow overwriting (--overwrite)");
   }
 
   // Some file systems cannot sync a folder, and the data is safe by then.

@@ -72,7 +72,8 @@ class ZipReader {
       if (archive_entry_filetype(entry) != AE_IFREG) throw error(quote(name_), " is not a file");
       if (archive_entry_is_encrypted(entry) != 0) throw error(quote(name_), " is encrypted");
       if (!names.insert(name_).second) throw error(quote(name_), " is there twice");
-      ZipMember member{name_, static_cast<std::uint64_t>(archive_entry_size(entry)), {}, entries_ - 1};
+      ZipMember member{
+          name_, static_cast<std::uint64_t>(archive_entry_size(entry)), {}, entries_ - 1};
       // After a header, libarchive names the compression and stands at the member's first byte.
       if (std::string_view(archive_format_name(handle_.get())).ends_with("(uncompressed)")) {
         const auto offset = static_cast<std::uint64_t>(archive_filter_bytes(handle_.get(), 0));
@@ -229,7 +230,9 @@ class ZipWriter {
   ZipWriter& operator=(const ZipWriter&) = delete;
 
   // Freeing an unfinished archive finishes it, and the sink may be gone by now.
-  ~ZipWriter() { sink_ = [](ByteSpan) {}; }
+  ~ZipWriter() {
+    sink_ = [](ByteSpan) {};
+  }
 
   enum class Method : std::uint8_t { Store, Deflate };
 

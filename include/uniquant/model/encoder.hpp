@@ -1,6 +1,7 @@
 #pragma once
 
-// From a model to a .uniq file: plan a codec for each tensor, encode in chunks, write the container.
+// From a model to a .uniq file: plan a codec for each tensor, encode in chunks, write the
+// container.
 
 #include <atomic>
 #include <cstdint>
@@ -17,7 +18,8 @@ namespace uniquant::detail {
 class ModelEncoder {
  public:
   /// Reads what the model holds, but not yet the values, and plans.
-  ModelEncoder(const fs::path& path, const ModelOptions& options) : options_(options), workers_(options.threads) {
+  ModelEncoder(const fs::path& path, const ModelOptions& options)
+      : options_(options), workers_(options.threads) {
     const FormatSpec format{options.quant_size.value_or(4), options.pack_size.value_or(32)};
     validate(format);
     const Adapter& adapter = adapter_for_model(path);
@@ -27,10 +29,12 @@ class ModelEncoder {
     manifest_.source_fingerprints = {fingerprint(source_.inputs.front())};
     for (const Region& input : source_.inputs) manifest_.source_bytes += input.size;
     for (const TensorInfo& tensor : source_.left_out) {
-      manifest_.left_out = {manifest_.left_out.tensors + 1, manifest_.left_out.bytes + tensor.size_bytes()};
+      manifest_.left_out = {manifest_.left_out.tensors + 1,
+                            manifest_.left_out.bytes + tensor.size_bytes()};
     }
     for (const SourceFile& file : source_.files) manifest_.files.push_back({file.name, file.size});
-    for (const SourceTensor& tensor : source_.tensors) manifest_.tensors.push_back(plan(tensor, format));
+    for (const SourceTensor& tensor : source_.tensors)
+      manifest_.tensors.push_back(plan(tensor, format));
   }
 
   [[nodiscard]] const Manifest& manifest() const noexcept { return manifest_; }
@@ -82,7 +86,8 @@ class ModelEncoder {
 
   void protect_inputs(const fs::path& path) const {
     for (const Region& input : source_.inputs) {
-      if (fs::equivalent(path, input.file->path())) throw file_error(path, "is the input, which is never replaced");
+      if (fs::equivalent(path, input.file->path()))
+        throw file_error(path, "is the input, which is never replaced");
     }
   }
 
@@ -96,7 +101,8 @@ class ModelEncoder {
     for (StoredTensor& tensor : manifest_.tensors) {
       tensor.chunks.clear();
       tensor.error.reset();
-      for (std::size_t first = 0; first < tensor.info.count(); first += tensor.chunks.back().run.count) {
+      for (std::size_t first = 0; first < tensor.info.count();
+           first += tensor.chunks.back().run.count) {
         tensor.chunks.push_back({{first, tensor.codec->chunk_length(first)}, 0, 0, {}});
       }
     }
@@ -124,12 +130,15 @@ class ModelEncoder {
     const StoredTensor& tensor = manifest_.tensors[id.tensor];
     const Run run = tensor.chunks[id.chunk].run;
     const std::size_t size = tensor.info.element_size;
-    source_.tensors[id.tensor].bytes.part(run.first * size, run.count * size).read(workspace.elements);
+    source_.tensors[id.tensor]
+        .bytes.part(run.first * size, run.count * size)
+        .read(workspace.elements);
     return tensor.codec->encode(run, workspace.elements.span(), workspace.encoded);
   }
 
   /// The error of the very bytes that are stored, as they will be restored.
-  static ErrorStats measure_error(const StoredTensor& tensor, Run chunk, ScalarType type, Workspace& workspace) {
+  static ErrorStats measure_error(const StoredTensor& tensor, Run chunk, ScalarType type,
+                                  Workspace& workspace) {
     workspace.decoded.reset(workspace.elements.size());
     tensor.codec->decode(chunk, workspace.encoded.span(), type, {}, workspace.decoded.data());
     return error_stats(TensorView{workspace.elements.data(), type, {chunk.count}},
@@ -152,12 +161,14 @@ class ModelEncoder {
           Chunk& chunk = tensor.chunks[id.chunk];
           chunk.size = workspace.encoded.size();
           chunk.checksum = checksum(workspace.encoded.span());
-          if (const auto type = lossy_type(tensor)) workspace.error = measure_error(tensor, chunk.run, *type, workspace);
+          if (const auto type = lossy_type(tensor))
+            workspace.error = measure_error(tensor, chunk.run, *type, workspace);
         },
         [&](ChunkId id, Workspace& workspace) {
           payload(workspace.encoded.span());
           StoredTensor& tensor = tensors[id.tensor];
-          if (lossy_type(tensor)) tensor.error = tensor.error.value_or(ErrorStats{}) += workspace.error;
+          if (lossy_type(tensor))
+            tensor.error = tensor.error.value_or(ErrorStats{}) += workspace.error;
         });
   }
 

@@ -25,9 +25,9 @@ struct ModelOptions {
   std::optional<std::int64_t> pack_size{};  ///< An even number; 32 if unset.
   std::optional<int> quant_size{};          ///< 2 to 8 bits; 4 if unset.
   bool overwrite = false;
-  bool keep_optimizer = false;    ///< Keeps its state, exact, instead of leaving it out.
-  bool dry_run = false;           ///< Gives the same report, and writes nothing.
-  int threads = 0;                ///< 0 is one per core.
+  bool keep_optimizer = false;     ///< Keeps its state, exact, instead of leaving it out.
+  bool dry_run = false;            ///< Gives the same report, and writes nothing.
+  int threads = 0;                 ///< 0 is one per core.
   std::filesystem::path output{};  ///< The exact path, instead of a directory and a name.
   ProgressCallback progress{};
 };

@@ -52,7 +52,8 @@ inline fs::path output_path(const fs::path& input, OutputName output, std::strin
   } else if (!has_suffix(output.name, suffix)) {
     output.name += suffix;
   }
-  return with_own_name((output.directory.empty() ? source.parent_path() : output.directory) / output.name);
+  return with_own_name((output.directory.empty() ? source.parent_path() : output.directory) /
+                       output.name);
 }
 
 /// Keeps the standard library's file errors in the `Error` family.

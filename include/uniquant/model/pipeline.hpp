@@ -30,13 +30,15 @@ struct Workspace {
   ErrorStats error;
 };
 
-/// For all workspaces together. A machine with many cores uses fewer of them rather than more memory.
+/// For all workspaces together. A machine with many cores uses fewer of them rather than more
+/// memory.
 inline constexpr std::size_t memory_budget = std::size_t{64} << 20;
 
 /// Reports progress, and turns a refusal into an exception.
 class ProgressMeter {
  public:
-  ProgressMeter(const ProgressCallback& callback, const std::vector<StoredTensor>& tensors) : callback_(callback) {
+  ProgressMeter(const ProgressCallback& callback, const std::vector<StoredTensor>& tensors)
+      : callback_(callback) {
     for (const StoredTensor& tensor : tensors) progress_.total += tensor.info.size_bytes();
   }
 
@@ -54,7 +56,8 @@ class ProgressMeter {
 /// same thread, one chunk at a time and in order.
 template <std::invocable<ChunkId, Workspace&> Work, std::invocable<ChunkId, Workspace&> Take>
 void for_each_chunk(const std::vector<StoredTensor>& tensors, std::span<const std::size_t> chosen,
-                    const Workers& workers, ProgressMeter& meter, const Work& work, const Take& take) {
+                    const Workers& workers, ProgressMeter& meter, const Work& work,
+                    const Take& take) {
   std::vector<ChunkId> chunks;
   std::size_t largest = 1;
   const auto bytes_in = [&](ChunkId id) {

@@ -39,7 +39,8 @@ inline bool has_both_signs(const SourceTensor& tensor, ScalarType type) {
     const std::string sample = tensor.bytes.peek(small_tensor, first * size_of(type));
     for (std::size_t i = 0; i < sample.size(); i += size_of(type)) {
       const float value = read_element(type, &bytes_of(sample)[i]);
-      if (scalar::magnitude_of(value) != 0) (scalar::as_bits(value) < 0 ? negative : positive) = true;
+      if (scalar::magnitude_of(value) != 0)
+        (scalar::as_bits(value) < 0 ? negative : positive) = true;
     }
   }
   return negative && positive;
@@ -49,21 +50,29 @@ inline bool has_both_signs(const SourceTensor& tensor, ScalarType type) {
 inline std::string_view reason_to_keep(const SourceTensor& tensor) {
   const TensorInfo& info = tensor.info;
   switch (info.role) {
-    case Role::Bias: return "bias";
-    case Role::Normalization: return "normalization";
-    case Role::Activation: return "activation parameter";
-    case Role::Prequantized: return "already quantized";
-    case Role::Metric: return "metric state";
-    case Role::Optimizer: return "optimizer state";
+    case Role::Bias:
+      return "bias";
+    case Role::Normalization:
+      return "normalization";
+    case Role::Activation:
+      return "activation parameter";
+    case Role::Prequantized:
+      return "already quantized";
+    case Role::Metric:
+      return "metric state";
+    case Role::Optimizer:
+      return "optimizer state";
     case Role::Kernel:
     case Role::Embedding:
-    case Role::Unknown: break;
+    case Role::Unknown:
+      break;
   }
   const std::optional<ScalarType> type = info.scalar_type();
   if (!type) return "not a floating-point type";
   if (info.count() == 0) return "empty";
   if (info.role != Role::Unknown) return {};
-  const auto long_axes = std::count_if(info.shape.begin(), info.shape.end(), [](std::size_t n) { return n > 1; });
+  const auto long_axes =
+      std::count_if(info.shape.begin(), info.shape.end(), [](std::size_t n) { return n > 1; });
   if (long_axes < 2) return "unknown role, not a matrix";
   if (info.count() < small_tensor) return "unknown role, small";
   return has_both_signs(tensor, *type) ? "" : "unknown role, values of one sign";
@@ -82,7 +91,8 @@ inline StoredTensor plan(const SourceTensor& source, FormatSpec format) {
     keep_exact(tensor, reason);
     return tensor;
   }
-  tensor.reason = tensor.info.role == Role::Unknown ? "unknown role, taken for a kernel" : name_of(tensor.info.role);
+  tensor.reason = tensor.info.role == Role::Unknown ? "unknown role, taken for a kernel"
+                                                    : name_of(tensor.info.role);
   if (tensor.info.count() < small_tensor) {
     format.bits = 8;
     tensor.reason = "under 4096 values";

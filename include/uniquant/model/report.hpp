@@ -20,9 +20,9 @@ struct TensorReport : TensorInfo {
 };
 
 struct Report {
-  std::filesystem::path source;      ///< Empty if the report was read from a .uniq file.
-  std::filesystem::path output;      ///< The .uniq file; empty if a model was only inspected.
-  std::string format;                ///< "keras", "keras-folder" or "keras-weights".
+  std::filesystem::path source;  ///< Empty if the report was read from a .uniq file.
+  std::filesystem::path output;  ///< The .uniq file; empty if a model was only inspected.
+  std::string format;            ///< "keras", "keras-folder" or "keras-weights".
   std::uint64_t source_bytes = 0;
   std::uint64_t output_bytes = 0;
   std::uint64_t left_out_tensors = 0;  ///< Of optimizer state.
@@ -33,13 +33,16 @@ struct Report {
   /// The elements of all tensors but optimizer state.
   [[nodiscard]] std::uint64_t parameters() const {
     std::uint64_t count = 0;
-    for (const TensorReport& tensor : tensors) count += tensor.role == Role::Optimizer ? 0 : tensor.count();
+    for (const TensorReport& tensor : tensors)
+      count += tensor.role == Role::Optimizer ? 0 : tensor.count();
     return count;
   }
 
   /// Counts the whole file.
   [[nodiscard]] double bits_per_parameter() const {
-    return parameters() == 0 ? 0 : 8 * static_cast<double>(output_bytes) / static_cast<double>(parameters());
+    return parameters() == 0
+               ? 0
+               : 8 * static_cast<double>(output_bytes) / static_cast<double>(parameters());
   }
 };
 
@@ -81,13 +84,20 @@ namespace detail {
 
 inline Report report_of(const Manifest& manifest, const fs::path& source, const fs::path& output,
                         std::uint64_t output_bytes) {
-  Report report{source,       output, manifest.format, manifest.source_bytes, output_bytes, manifest.left_out.tensors,
-                manifest.left_out.bytes, manifest.notes, {}};
+  Report report{source,
+                output,
+                manifest.format,
+                manifest.source_bytes,
+                output_bytes,
+                manifest.left_out.tensors,
+                manifest.left_out.bytes,
+                manifest.notes,
+                {}};
   for (const StoredTensor& tensor : manifest.tensors) {
     std::uint64_t size = 0;
     for (const Chunk& chunk : tensor.chunks) size += chunk.size;
-    report.tensors.push_back({tensor.info, std::string(tensor.codec->name()), tensor.codec->format(),
-                              tensor.reason, size, tensor.error});
+    report.tensors.push_back({tensor.info, std::string(tensor.codec->name()),
+                              tensor.codec->format(), tensor.reason, size, tensor.error});
   }
   return report;
 }

@@ -12,7 +12,8 @@ namespace uniquant::detail {
 
 class ModelRestorer {
  public:
-  ModelRestorer(const Container& container, const DequantizeOptions& options, const ProgressCallback& progress)
+  ModelRestorer(const Container& container, const DequantizeOptions& options,
+                const ProgressCallback& progress)
       : container_(container),
         manifest_(container.manifest()),
         options_(options),
@@ -23,7 +24,8 @@ class ModelRestorer {
   }
 
   void save(const fs::path& target, bool overwrite) {
-    RestoredFiles files{{}, {}, [this](std::size_t file, const ByteSink& sink) { write(file, sink); }};
+    RestoredFiles files{
+        {}, {}, [this](std::size_t file, const ByteSink& sink) { write(file, sink); }};
     for (const StoredFile& file : manifest_.files) {
       files.names.push_back(file.name);
       files.sizes.push_back(file.size);
@@ -46,17 +48,21 @@ class ModelRestorer {
 
  private:
   void protect_sources(const fs::path& path) const {
-    if (fs::equivalent(path, container_.path())) throw file_error(path, "is the input, which is never replaced");
+    if (fs::equivalent(path, container_.path()))
+      throw file_error(path, "is the input, which is never replaced");
     const auto& sources = manifest_.source_fingerprints;
-    if (std::find(sources.begin(), sources.end(), fingerprint(Region::open(path))) != sources.end()) {
-      throw file_error(path, "is the original model, whose precision would be lost; choose another name");
+    if (std::find(sources.begin(), sources.end(), fingerprint(Region::open(path))) !=
+        sources.end()) {
+      throw file_error(path,
+                       "is the original model, whose precision would be lost; choose another name");
     }
   }
 
   void write(std::size_t file, const ByteSink& sink) {
     const std::vector<StoredTensor>& tensors = manifest_.tensors;
     const std::size_t first = next_tensor_;
-    while (next_tensor_ < order_.size() && tensors[order_[next_tensor_]].place.file == file) ++next_tensor_;
+    while (next_tensor_ < order_.size() && tensors[order_[next_tensor_]].place.file == file)
+      ++next_tensor_;
     std::uint64_t written = 0;
     meter_.advance(0);
     for_each_chunk(
@@ -65,7 +71,8 @@ class ModelRestorer {
           const StoredTensor& tensor = tensors[id.tensor];
           const Chunk& chunk = tensor.chunks[id.chunk];
           workspace.decoded.reset(chunk.run.count * tensor.info.element_size);
-          container_.decode(tensor, chunk, std::nullopt, options_, workspace.encoded, workspace.decoded.data());
+          container_.decode(tensor, chunk, std::nullopt, options_, workspace.encoded,
+                            workspace.decoded.data());
         },
         [&](ChunkId id, Workspace& workspace) {
           if (id.chunk == 0) {

@@ -22,11 +22,17 @@ namespace uniquant {
 class Model {
  public:
   explicit Model(const std::filesystem::path& path, const DequantizeOptions& options = {})
-      : state_(std::make_shared<State>(path)), options_(options), workers_(options.threads, options.pool) {}
+      : state_(std::make_shared<State>(path)),
+        options_(options),
+        workers_(options.threads, options.pool) {}
 
   [[nodiscard]] const Report& report() const noexcept { return state_->report; }
-  [[nodiscard]] const std::vector<TensorReport>& tensors() const noexcept { return report().tensors; }
-  [[nodiscard]] const TensorReport& tensor(std::string_view name) const { return tensors()[find(name)]; }
+  [[nodiscard]] const std::vector<TensorReport>& tensors() const noexcept {
+    return report().tensors;
+  }
+  [[nodiscard]] const TensorReport& tensor(std::string_view name) const {
+    return tensors()[find(name)];
+  }
 
   /// A tensor's elements in row-major order, converted to `T`.
   template <Scalar T = float>
@@ -41,7 +47,8 @@ class Model {
   void read(std::string_view name, Range&& values, std::size_t first = 0) const {
     using T = std::ranges::range_value_t<Range>;
     T* const data = std::ranges::data(values);
-    decode(stored(name), {first, std::ranges::size(values)}, scalar_type_of<T>, reinterpret_cast<std::uint8_t*>(data));
+    decode(stored(name), {first, std::ranges::size(values)}, scalar_type_of<T>,
+           reinterpret_cast<std::uint8_t*>(data));
   }
 
   /// A tensor in its own `dtype`, as a restored model holds it.
@@ -52,12 +59,14 @@ class Model {
     return result;
   }
 
-  /// The stored codes and scales of a tensor in packs. Its shape is the layout: (outer, axis, inner).
+  /// The stored codes and scales of a tensor in packs. Its shape is the layout: (outer, axis,
+  /// inner).
   [[nodiscard]] Quantized<FormatSpec> quantized(std::string_view name) const {
     const detail::StoredTensor& source = stored(name);
     const auto* const codec = dynamic_cast<const detail::PackCodec*>(source.codec.get());
     if (codec == nullptr) {
-      throw OptionError("the tensor ", detail::quote(name), " has no codes: it is ", source.codec->name());
+      throw OptionError("the tensor ", detail::quote(name), " has no codes: it is ",
+                        source.codec->name());
     }
     Quantized<FormatSpec> whole = codec->make_whole();
     detail::Buffer buffer;
@@ -81,7 +90,8 @@ class Model {
 
   struct State {
     explicit State(const std::filesystem::path& path)
-        : container(path), report(detail::report_of(container.manifest(), {}, path, container.file().size)) {
+        : container(path),
+          report(detail::report_of(container.manifest(), {}, path, container.file().size)) {
       for (std::size_t i = 0; i < report.tensors.size(); ++i) {
         names.emplace(report.tensors[i].name, i);
         labels.emplace(report.tensors[i].label(), i);
@@ -95,10 +105,12 @@ class Model {
   };
 
   [[nodiscard]] std::size_t find(std::string_view name) const {
-    if (const auto found = state_->names.find(name); found != state_->names.end()) return found->second;
+    if (const auto found = state_->names.find(name); found != state_->names.end())
+      return found->second;
     const std::size_t matches = state_->labels.count(name);
     if (matches == 1) return state_->labels.find(name)->second;
-    throw OptionError(printable(report().output.string()), matches == 0 ? " has no tensor " : " has several tensors ",
+    throw OptionError(printable(report().output.string()),
+                      matches == 0 ? " has no tensor " : " has several tensors ",
                       detail::quote(name), "; tensors() lists their names");
   }
 
@@ -106,8 +118,8 @@ class Model {
     return state_->container.manifest().tensors[find(name)];
   }
 
-  void decode(const detail::StoredTensor& source, detail::Run wanted, std::optional<ScalarType> type,
-              std::uint8_t* elements) const {
+  void decode(const detail::StoredTensor& source, detail::Run wanted,
+              std::optional<ScalarType> type, std::uint8_t* elements) const {
     const std::size_t count = source.info.count();
     if (wanted.first > count || wanted.count > count - wanted.first) {
       throw OptionError("the tensor ", detail::quote(source.info.label()), " has ", count,
@@ -117,9 +129,9 @@ class Model {
     const std::size_t size = type ? size_of(*type) : source.info.element_size;
     const std::size_t end = wanted.first + wanted.count;
     const auto chunk_with = [&](std::size_t index) {
-      return std::partition_point(source.chunks.begin(), source.chunks.end(), [&](const detail::Chunk& chunk) {
-        return chunk.run.first + chunk.run.count <= index;
-      });
+      return std::partition_point(
+          source.chunks.begin(), source.chunks.end(),
+          [&](const detail::Chunk& chunk) { return chunk.run.first + chunk.run.count <= index; });
     };
     const std::span chunks(chunk_with(wanted.first), chunk_with(end - 1) + 1);
     workers_.for_each(chunks.size(), [&](std::size_t i) {
@@ -129,8 +141,10 @@ class Model {
       std::uint8_t* const to = elements + (from - wanted.first) * size;
       detail::Buffer encoded;
       detail::Buffer partly_wanted(overlap == run.count ? 0 : run.count * size);
-      state_->container.decode(source, chunks[i], type, options_, encoded, overlap == run.count ? to : partly_wanted.data());
-      if (overlap != run.count) std::memcpy(to, partly_wanted.data() + (from - run.first) * size, overlap * size);
+      state_->container.decode(source, chunks[i], type, options_, encoded,
+                               overlap == run.count ? to : partly_wanted.data());
+      if (overlap != run.count)
+        std::memcpy(to, partly_wanted.data() + (from - run.first) * size, overlap * size);
     });
   }
 

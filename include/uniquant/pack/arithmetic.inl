@@ -58,33 +58,58 @@ UNIQUANT_HOST_DEVICE inline Floats saturate(ScalarType type, Floats values) {
   return as_floats(min(magnitude_of(values), splat(largest)) | (as_bits(values) & sign_bit));
 }
 
-/// The scale as it is stored, for a pack of finite values. Infinite if a half cannot hold it.
-template <AnyFormat F>
-UNIQUANT_HOST_DEVICE inline Floats scale_of(const F& format, const Extent& extent) {
-  const Ints below = reach_below(extent);
-  const Ints above = reach_above(extent);
-  Floats step{};
-  Ints sign = splat(0);
-  if (format.scheme == Scheme::Symmetric) {
-    // The largest magnitude takes the most negative code, so that no level goes unused.
-    step = as_floats(max(below, above)) *
-           as_floats(splat(power_of_two<1> - format.bits * exponent_one));
-    sign = select(above > below, splat(sign_bit), sign);
-  } else {
-    // Large ends are halved, with the divisor, so that their sum cannot overflow.
-    const Ints halve =
-        select(min(below, above) > splat(power_of_two<0>), splat(exponent_one), splat(0));
-    const Floats steps = splat(static_cast<float>((1 << format.bits) - 1));
-    step = divide(as_floats(below - halve) + as_floats(above - halve),
-                  as_floats(as_bits(steps) - halve));
-  }
-  const Ints rounded = as_bits(round_to(format.scale_type, step));
-  return as_floats(select(splat(smallest_normal) > rounded, splat(0), rounded | sign));
-}
-
 /// What values are divided by. A scale of zero belongs to values so small that 1 maps them to zero.
 UNIQUANT_HOST_DEVICE inline Floats divisor_of(Floats scale) {
   return as_floats(select(as_bits(scale) == splat(0), splat(power_of_two<0>), as_bits(scale)));
+}
+
+/// The bits of a step as `type` stores it; zero if it is subnormal.
+UNIQUANT_HOST_DEVICE inline Ints stored_step(ScalarType type, Floats step) {
+  const Ints rounded = as_bits(round_to(type, step));
+  return select(splat(smallest_normal) > rounded, splat(0), rounded);
+}
+
+/// The whole number of steps that is nearest to a reach.
+UNIQUANT_HOST_DEVICE inline Ints steps_in(Ints reach, Floats scale) {
+  return round_to_ints(divide(as_floats(reach), divisor_of(scale)));
+}
+
+/// The largest magnitude takes the most negative code, so that no level goes unused.
+template <AnyFormat F>
+UNIQUANT_HOST_DEVICE inline Floats symmetric_scale(const F& format, Ints below, Ints above) {
+  const Floats fraction = as_floats(splat(power_of_two<1> - format.bits * exponent_one));
+  const Ints step = stored_step(format.scale_type, as_floats(max(below, above)) * fraction);
+  return as_floats(select((above > below) & (step > splat(0)), step | sign_bit, step));
+}
+
+/// The range, which includes zero, over the number of steps.
+template <AnyFormat F>
+UNIQUANT_HOST_DEVICE inline Floats asymmetric_scale(const F& format, Ints below, Ints above) {
+  // Large ends are halved, and the number of steps with them, so that their sum cannot overflow.
+  const Ints halve =
+      select(min(below, above) > splat(power_of_two<0>), splat(exponent_one), splat(0));
+  const Floats range = as_floats(below - halve) + as_floats(above - halve);
+  const std::int32_t steps = (1 << format.bits) - 1;
+  const Floats all = as_floats(as_bits(splat(static_cast<float>(steps))) - halve);
+  const Ints step = stored_step(format.scale_type, divide(range, all));
+  if (format.scale_type == ScalarType::Float32) return as_floats(step);
+
+  // A 16-bit scale that was rounded up can round both ends inward, and do so again each time the
+  // result is quantized. A range that is already one step short therefore keeps the step it has.
+  const Floats fewer = as_floats(as_bits(splat(static_cast<float>(steps - 1))) - halve);
+  const Ints wider = stored_step(format.scale_type, divide(range, fewer));
+  const Ints spanned = steps_in(below, as_floats(step)) + steps_in(above, as_floats(step));
+  const auto stays =
+      (splat(steps) > spanned) & (as_bits(as_floats(wider) * fewer) == as_bits(range));
+  return as_floats(select(stays, wider, step));
+}
+
+/// The scale as it is stored, for a pack of finite values. Infinite if a half cannot hold it.
+template <AnyFormat F>
+UNIQUANT_HOST_DEVICE inline Floats scale_of(const F& format, const Extent& extent) {
+  return format.scheme == Scheme::Symmetric
+             ? symmetric_scale(format, reach_below(extent), reach_above(extent))
+             : asymmetric_scale(format, reach_below(extent), reach_above(extent));
 }
 
 /// The code that stands for zero.
@@ -92,8 +117,7 @@ template <AnyFormat F>
 UNIQUANT_HOST_DEVICE inline Ints zero_point_of(const F& format, const Extent& extent,
                                                Floats scale) {
   if (format.scheme == Scheme::Symmetric) return splat(0);
-  const Ints steps = round_to_ints(divide(as_floats(reach_below(extent)), divisor_of(scale)));
-  return min(steps, splat((1 << format.bits) - 1));
+  return min(steps_in(reach_below(extent), scale), splat((1 << format.bits) - 1));
 }
 
 /// Decodes a code as (code - origin) * step.

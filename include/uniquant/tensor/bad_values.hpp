@@ -64,7 +64,8 @@ inline const char* describe_non_finite(const Source& source, std::size_t index) 
   const Source source = elements_of(view);
   const auto error = [&](std::size_t index, const char* problem, const char* remedy) {
     const Shape position = position_of(view.shape, view.order, index);
-    return ValueError(text("the value at ", position, ", index ", index, ", ", problem, remedy), index);
+    return ValueError(text("the value at ", position, ", index ", index, ", ", problem, remedy),
+                      index);
   };
   for (std::size_t i = 0; i < layout.size(); ++i) {
     if (scalar::is_finite(element_at(source, i))) continue;

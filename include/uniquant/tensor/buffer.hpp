@@ -15,7 +15,8 @@ namespace uniquant::detail {
 
 /// Asks for huge pages under a large, untouched allocation. Faulting it in 4 KiB at a time would
 /// take several times as long as filling it.
-inline void expect_to_fill([[maybe_unused]] void* data, [[maybe_unused]] std::size_t size) noexcept {
+inline void expect_to_fill([[maybe_unused]] void* data,
+                           [[maybe_unused]] std::size_t size) noexcept {
 #ifdef MADV_HUGEPAGE
   constexpr std::size_t huge_page = std::size_t{2} << 20;
   if (size >= 2 * huge_page && std::align(huge_page, huge_page, data, size) != nullptr) {

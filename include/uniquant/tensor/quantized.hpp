@@ -55,7 +55,9 @@ class QuantizedBase {
   /// Densely packed, in the tensor's element order.
   [[nodiscard]] std::span<const std::uint8_t> codes() const noexcept { return codes_.span(); }
   [[nodiscard]] std::span<std::uint8_t> codes() noexcept { return codes_.span(); }
-  [[nodiscard]] std::span<const std::uint8_t> scale_bytes() const noexcept { return scales_.span(); }
+  [[nodiscard]] std::span<const std::uint8_t> scale_bytes() const noexcept {
+    return scales_.span();
+  }
   [[nodiscard]] std::span<std::uint8_t> scale_bytes() noexcept { return scales_.span(); }
   /// One for each pack; none if the format is symmetric.
   [[nodiscard]] std::span<const std::uint8_t> zero_points() const noexcept {
@@ -145,8 +147,11 @@ template <AnyFormat F, class Plain = std::vector<float>>
 class Quantized : public QuantizedBase {
  public:
   /// An empty tensor, for `quantize_into`.
-  Quantized() requires StaticFormat<F> : QuantizedBase(F::spec) {}
-  explicit Quantized(const FormatSpec& format = {}) requires(!StaticFormat<F>)
+  Quantized()
+    requires StaticFormat<F>
+      : QuantizedBase(F::spec) {}
+  explicit Quantized(const FormatSpec& format = {})
+    requires(!StaticFormat<F>)
       : QuantizedBase(format) {}
 
   /// A tensor of zeros, whose arrays can be filled with bytes that were stored earlier.
@@ -165,8 +170,11 @@ class Quantized : public QuantizedBase {
   }
 
   /// One for each pack, in the format's own type.
-  [[nodiscard]] auto scales() const noexcept requires StaticFormat<F> {
-    return std::span(reinterpret_cast<const typename F::Scale*>(scale_bytes().data()), pack_count());
+  [[nodiscard]] auto scales() const noexcept
+    requires StaticFormat<F>
+  {
+    return std::span(reinterpret_cast<const typename F::Scale*>(scale_bytes().data()),
+                     pack_count());
   }
 };
 

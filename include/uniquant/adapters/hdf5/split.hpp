@@ -9,12 +9,13 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "uniquant/adapters/adapter.hpp"
-#include "uniquant/adapters/hdf5/library.hpp"
+#include "uniquant/adapters/hdf5/driver.hpp"
 
 namespace uniquant::detail::hdf5 {
 
@@ -27,26 +28,35 @@ struct Parts {
   std::vector<TensorInfo> left_out;
   std::map<std::string, std::string> groups;  ///< The path of each, and its attribute "name".
   std::size_t string_datasets = 0;            ///< These are in the skeleton.
-  Region skeleton;
+  std::shared_ptr<Storage> skeleton = std::make_shared<Storage>();
 
   /// Moves the skeleton into the model as a file, with the tensors placed in it.
   void add_to(SourceModel& model, std::string name) {
-    std::vector<Region> pieces;
+    std::vector<std::pair<std::uint64_t, std::uint64_t>> pieces;
     std::uint64_t start = 0;
     for (const std::size_t i : in_place_order(tensors)) {
-      pieces.push_back(skeleton.part(start, tensors[i].place.offset - start));
+      pieces.emplace_back(start, tensors[i].place.offset);
       start = tensors[i].place.offset + tensors[i].bytes.size;
     }
     for (SourceTensor& tensor : tensors) {
       tensor.place.file = model.files.size();
       model.tensors.push_back(std::move(tensor));
     }
-    pieces.push_back(skeleton.part(start, skeleton.size - start));
-    model.files.push_back({std::move(name), skeleton.size, [pieces](const ByteSink& sink) {
-                             for (const Region& piece : pieces) piece.copy_to(sink);
-                           }});
+    pieces.emplace_back(start, skeleton->size);
+    const auto content = [pieces, storage = skeleton](const ByteSink& sink) {
+      Buffer buffer;
+      for (auto [begin, end] : pieces) {
+        for (; begin < end; begin += buffer.size()) {
+          buffer.reset(std::min<std::uint64_t>(stream_piece, end - begin));
+          storage->read(begin, buffer.span());
+          sink(buffer.span());
+        }
+      }
+    };
+    model.files.push_back({std::move(name), skeleton->size, content});
     model.left_out = std::move(left_out);
-    if (string_datasets != 0) model.notes.push_back(text("string tensors kept exact: ", string_datasets));
+    if (string_datasets != 0)
+      model.notes.push_back(text("string tensors kept exact: ", string_datasets));
   }
 };
 
@@ -71,27 +81,18 @@ class Splitter {
 
  private:
   Splitter(const Region& file, const GroupFilter& leaves_out)
-      : file_(file), mapping_(file), leaves_out_(leaves_out) {
+      : file_(file), source_(file), leaves_out_(leaves_out) {
     check(H5Pset_alloc_time(dataset_properties_, H5D_ALLOC_TIME_EARLY));
     check(H5Pset_fill_time(dataset_properties_, H5D_FILL_TIME_NEVER));
   }
 
   void run() {
-    const Id source(H5LTopen_file_image(mapping_.data(), file_.size,
-                                        H5LT_FILE_IMAGE_DONT_COPY | H5LT_FILE_IMAGE_DONT_RELEASE));
-    const Id root(H5Gopen2(source, "/", H5P_DEFAULT));
+    const Driver driver;
+    const Id root(H5Gopen2(driver.open(source_), "/", H5P_DEFAULT));
     leaves_out_("", root);
-
-    // The file is sparse, so it takes no more of the disk than the metadata does.
-    std::optional<Id> skeleton;
-    const auto scratch = scratch_file([&](const char* name) {
-      skeleton.emplace(H5Fcreate(name, H5F_ACC_TRUNC, timeless(H5P_FILE_CREATE), H5P_DEFAULT));
-    });
-    copy_group(root, Id(H5Gopen2(*skeleton, "/", H5P_DEFAULT)), "", 0);
-    path_.clear();
-    if (H5Fflush(*skeleton, H5F_SCOPE_LOCAL) < 0) throw system_error(scratch->path(), "write a temporary file");
-    skeleton.reset();
-    parts_.skeleton = Region::whole(scratch);
+    const Id skeleton = driver.create(*parts_.skeleton);
+    copy_group(root, Id(H5Gopen2(skeleton, "/", H5P_DEFAULT)), "", 0);
+    check(H5Fflush(skeleton, H5F_SCOPE_LOCAL));
   }
 
   /// Without a target, only lists what is left out.
@@ -111,7 +112,8 @@ class Splitter {
       } else if (H5Iget_type(object) == H5I_GROUP) {
         std::optional<Id> copy;
         if (target && !leaves_out_(path_, object)) {
-          copy.emplace(H5Gcreate2(*target, name.c_str(), H5P_DEFAULT, group_properties_, H5P_DEFAULT));
+          copy.emplace(
+              H5Gcreate2(*target, name.c_str(), H5P_DEFAULT, group_properties_, H5P_DEFAULT));
         }
         copy_group(object, copy, std::string(path_), depth + 1);
       } else if (target) {
@@ -125,8 +127,6 @@ class Splitter {
   }
 
   void visit_dataset(hid_t dataset, std::optional<hid_t> target, const std::string& name) {
-    // Each header touched maps up to 2 MiB of the tensors around it.
-    if (++datasets_ % 8 == 0) mapping_.release_pages();
     TensorInfo info = describe(dataset);
     info.name = valid_utf8(path_);
     if (!target) return parts_.left_out.push_back(std::move(info));
@@ -159,7 +159,8 @@ class Splitter {
     const haddr_t offset = H5Dget_offset(dataset);
     if (offset != HADDR_UNDEF) return file_.part(offset, info.size_bytes());
 
-    // Chunked, compressed or compact: the library unpacks it to a scratch file, some rows at a time.
+    // Chunked, compressed or compact: the library unpacks it to a scratch file, some rows at a
+    // time.
     if (!unpacked_) unpacked_ = scratch_file();
     const std::uint64_t start = unpacked_->size();
     if (start + info.size_bytes() > max_expansion * file_.size + (std::uint64_t{1} << 30)) {
@@ -169,7 +170,8 @@ class Splitter {
     const std::size_t row_size = info.size_bytes() / rows;
     hsize_t chunk_rows = 1;
     if (H5Pget_layout(properties) == H5D_CHUNKED) check(H5Pget_chunk(properties, 1, &chunk_rows));
-    const std::size_t step = std::max<std::size_t>(16 * stream_piece / row_size / chunk_rows, 1) * chunk_rows;
+    const std::size_t step =
+        std::max<std::size_t>(16 * stream_piece / row_size / chunk_rows, 1) * chunk_rows;
     const Id space(H5Dget_space(dataset));
     std::vector<hsize_t> first(info.shape.size());
     std::vector<hsize_t> extents(info.shape.begin(), info.shape.end());
@@ -180,23 +182,22 @@ class Splitter {
       if (!extents.empty()) {
         first[0] = row;
         extents[0] = std::min(step, rows - row);
-        check(H5Sselect_hyperslab(space, H5S_SELECT_SET, first.data(), nullptr, extents.data(), nullptr));
+        check(H5Sselect_hyperslab(space, H5S_SELECT_SET, first.data(), nullptr, extents.data(),
+                                  nullptr));
       }
       const Id memory(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr));
       check(H5Dread(dataset, type, memory, space, H5P_DEFAULT, buffer.data()));
       unpacked_->append(buffer.span());
-      mapping_.release_pages();
     }
     return {unpacked_, start, info.size_bytes()};
   }
 
   const Region& file_;
-  Mapping mapping_;
+  Storage source_;
   const GroupFilter& leaves_out_;
   Id group_properties_ = timeless(H5P_GROUP_CREATE);
   Id dataset_properties_ = timeless(H5P_DATASET_CREATE);
   std::shared_ptr<File> unpacked_;
-  std::size_t datasets_ = 0;
   std::string path_;  ///< Of the object in hand.
   Parts parts_;
 };

@@ -55,6 +55,7 @@ class LayerIndex {
       for (const auto& part : std::filesystem::path(with_slashes(valid_utf8(path)))) {
         if (part == "vars") {
           node->name = valid_utf8(name);
+          node->is_layer = true;
           break;
         }
         node = &node->children[part.string()];
@@ -72,10 +73,13 @@ class LayerIndex {
  private:
   struct Node {
     std::string name;
+    bool is_layer = false;  ///< Or else a list.
     std::map<std::string, Node> children;
   };
 
-  static std::string text_or_empty(Json json) { return json.is_string() ? valid_utf8(json.string()) : ""; }
+  static std::string text_or_empty(Json json) {
+    return json.is_string() ? valid_utf8(json.string()) : "";
+  }
   static std::string class_of(Json config) { return kind_of(text_or_empty(config["class_name"])); }
   static std::string name_in(Json config) { return text_or_empty(config["config"]["name"]); }
 
@@ -83,14 +87,10 @@ class LayerIndex {
     return outer.empty() ? inner : outer + '/' + inner;
   }
 
-  static bool is_layer_list(std::string_view attribute) {
-    return attribute == "layers" || attribute == "_layers" ||
-           attribute == "_layer_checkpoint_dependencies";
-  }
-
   /// The class of a layer that is an attribute of another. Failing a config, the attributes of
   /// Keras's own layers tell as much, and so does a default name such as "dense_3".
-  static std::string kind_of_attribute(const std::string& attribute, const Node& node, Json config) {
+  static std::string kind_of_attribute(const std::string& attribute, const Node& node,
+                                       Json config) {
     if (config.exists()) return class_of(config);
     const bool telling = attribute == "cell" || attribute.ends_with("_dense") || node.name.empty();
     return kind_of(split_counter(telling ? attribute : node.name).first);
@@ -101,18 +101,22 @@ class LayerIndex {
     const Json settings = config["config"];
     for (const auto& [attribute, child] : node.children) {
       const std::string child_path = join(path, attribute);
-      if (is_layer_list(attribute)) {
-        visit_list(child, child_path, layer.name, settings["layers"]);
+      if (!child.is_layer) {
+        const bool is_2_13 = attribute == "_layer_checkpoint_dependencies";
+        visit_list(child, child_path, layer.name, settings[is_2_13 ? "layers" : attribute.c_str()]);
         continue;
       }
       const Json inner = settings[attribute == "forward_layer" ? "layer" : attribute.c_str()];
       visit(child, child_path,
-            {join(layer.name, name_for(child, inner, attribute)), kind_of_attribute(attribute, child, inner)}, inner);
+            {join(layer.name, name_for(child, inner, attribute)),
+             kind_of_attribute(attribute, child, inner)},
+            inner);
     }
   }
 
   // Counters may skip, so each class's groups are matched with its configs by order alone.
-  void visit_list(const Node& list, const std::string& path, const std::string& outer, Json configs) {
+  void visit_list(const Node& list, const std::string& path, const std::string& outer,
+                  Json configs) {
     std::map<std::string, std::map<std::size_t, std::string>> waiting;
     for (const auto& [item, child] : list.children) {
       const auto [word, counter] = split_counter(item);
@@ -138,7 +142,8 @@ class LayerIndex {
   static std::string name_for(const Node& node, Json config, const std::string& attribute) {
     if (!node.name.empty()) return node.name;
     // Both directions of a Bidirectional may have one config.
-    return name_in(config).empty() || attribute.ends_with("ward_layer") ? attribute : name_in(config);
+    return name_in(config).empty() || attribute.ends_with("ward_layer") ? attribute
+                                                                        : name_in(config);
   }
 
   std::set<std::string> seen_;

@@ -27,13 +27,17 @@ struct Kernel {
 inline std::vector<Kernel> kernels_of(std::string_view kind) {
   using enum Channels;
   const auto is_convolution = [&](std::string_view start, std::string_view end) {
-    return kind.size() == start.size() + 1 + end.size() && kind.starts_with(start) && kind.ends_with(end);
+    return kind.size() == start.size() + 1 + end.size() && kind.starts_with(start) &&
+           kind.ends_with(end);
   };
-  if (kind == "dense" || kind == "outputdense" || is_convolution("conv", "d")) return {{"kernel", Last}};
+  if (kind == "dense" || kind == "outputdense" || is_convolution("conv", "d"))
+    return {{"kernel", Last}};
   if (is_convolution("conv", "dtranspose")) return {{"kernel", SecondToLast}};
   if (is_convolution("depthwiseconv", "d")) return {{"kernel", LastTwo}};
-  if (is_convolution("separableconv", "d")) return {{"depthwise_kernel", LastTwo}, {"pointwise_kernel", Last}};
-  if (kind == "querydense" || kind == "keydense" || kind == "valuedense") return {{"kernel", AllButFirst}};
+  if (is_convolution("separableconv", "d"))
+    return {{"depthwise_kernel", LastTwo}, {"pointwise_kernel", Last}};
+  if (kind == "querydense" || kind == "keydense" || kind == "valuedense")
+    return {{"kernel", AllButFirst}};
   if (kind == "einsumdense") return {{"kernel", LikeBias}};
   if (kind == "embedding") return {{"embeddings", First}};
   if (kind.ends_with("cell")) return {{"kernel", Last}, {"recurrent_kernel", Last}};
@@ -46,15 +50,22 @@ inline bool is_bias_of(const TensorInfo& bias, const TensorInfo& kernel) {
          std::equal(bias.shape.rbegin(), bias.shape.rend(), kernel.shape.rbegin());
 }
 
-inline std::optional<Axes> axes_of(Channels channels, const TensorInfo& kernel, const TensorInfo& last) {
+inline std::optional<Axes> axes_of(Channels channels, const TensorInfo& kernel,
+                                   const TensorInfo& last) {
   const std::size_t rank = kernel.shape.size();
   switch (channels) {
-    case Channels::Last: return Axes{rank - 1, rank};
-    case Channels::SecondToLast: return Axes{rank - 2, rank - 1};
-    case Channels::LastTwo: return Axes{rank - 2, rank};
-    case Channels::First: return Axes{0, 1};
-    case Channels::AllButFirst: return Axes{1, rank};
-    case Channels::LikeBias: break;
+    case Channels::Last:
+      return Axes{rank - 1, rank};
+    case Channels::SecondToLast:
+      return Axes{rank - 2, rank - 1};
+    case Channels::LastTwo:
+      return Axes{rank - 2, rank};
+    case Channels::First:
+      return Axes{0, 1};
+    case Channels::AllButFirst:
+      return Axes{1, rank};
+    case Channels::LikeBias:
+      break;
   }
   if (is_bias_of(last, kernel)) return Axes{rank - last.shape.size(), rank};
   return std::nullopt;
@@ -66,7 +77,8 @@ inline void label(TensorInfo& variable, Role role, std::string_view name) {
 }
 
 /// Gives all variables a role, and names if there are as many.
-inline void label_all(Variables variables, Role role, const std::vector<std::string_view>& names = {}) {
+inline void label_all(Variables variables, Role role,
+                      const std::vector<std::string_view>& names = {}) {
   for (std::size_t i = 0; i < variables.size(); ++i) {
     variables[i]->role = role;
     if (names.size() == variables.size()) variables[i]->variable = names[i];
@@ -75,7 +87,8 @@ inline void label_all(Variables variables, Role role, const std::vector<std::str
 
 /// False, and no change, unless the variables are these kernels and at most a bias.
 inline bool label_kernels(Variables variables, const std::vector<Kernel>& kernels) {
-  if (kernels.empty() || variables.size() < kernels.size() || variables.size() > kernels.size() + 1) return false;
+  if (kernels.empty() || variables.size() < kernels.size() || variables.size() > kernels.size() + 1)
+    return false;
   for (std::size_t i = 0; i < kernels.size(); ++i) {
     if (variables[i]->shape.size() < 2) return false;
   }
@@ -108,7 +121,8 @@ inline bool is_quantized_by_keras(std::string_view kind, Variables variables) {
 /// In a class that is not known, only a kernel followed by its bias is recognised.
 inline void label_custom(Variables variables) {
   for (std::size_t i = 0; i + 1 < variables.size(); ++i) {
-    if (variables[i]->role != Role::Unknown || !is_bias_of(*variables[i + 1], *variables[i])) continue;
+    if (variables[i]->role != Role::Unknown || !is_bias_of(*variables[i + 1], *variables[i]))
+      continue;
     variables[i]->channel_axes = axes_of(Channels::LikeBias, *variables[i], *variables[i + 1]);
     variables[i + 1]->role = Role::Bias;
     if (variables.size() == 2) label_kernels(variables, {{"kernel", Channels::LikeBias}});
@@ -120,15 +134,19 @@ inline void assign_roles(std::string_view kind, Variables variables) {
   if (is_quantized_by_keras(kind, variables)) return label_all(variables, Role::Prequantized);
   if (label_kernels(variables, kernels_of(kind))) return;
   if (kind == "batchnormalization") {
-    return label_all(variables, Role::Normalization, {"gamma", "beta", "moving_mean", "moving_variance"});
+    return label_all(variables, Role::Normalization,
+                     {"gamma", "beta", "moving_mean", "moving_variance"});
   }
-  if (kind == "normalization") return label_all(variables, Role::Normalization, {"mean", "variance", "count"});
+  if (kind == "normalization")
+    return label_all(variables, Role::Normalization, {"mean", "variance", "count"});
   if (kind == "layernormalization" || kind == "groupnormalization") {
     return label_all(variables, Role::Normalization, {"gamma", "beta"});
   }
-  if (kind.ends_with("normalization") || kind.ends_with("norm")) return label_all(variables, Role::Normalization);
+  if (kind.ends_with("normalization") || kind.ends_with("norm"))
+    return label_all(variables, Role::Normalization);
   if (kind == "prelu") return label_all(variables, Role::Activation, {"alpha"});
-  if (is_step_count(*variables[0]) && variables.size() > 1) return label_all(variables, Role::Optimizer);
+  if (is_step_count(*variables[0]) && variables.size() > 1)
+    return label_all(variables, Role::Optimizer);
   label_custom(variables);
 }
 

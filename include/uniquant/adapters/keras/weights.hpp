@@ -30,8 +30,9 @@ inline bool is_optimizer(const std::string& path, hid_t group) {
 inline void refuse_legacy(const fs::path& path, hid_t root) {
   if (H5Lexists(root, "model_weights", H5P_DEFAULT) > 0 || H5Aexists(root, "layer_names") > 0 ||
       H5Aexists(root, "layer_names0") > 0) {
-    throw file_error(path, "is in Keras's legacy HDF5 format, which this release does not read; "
-                           "load it in Keras and call model.save(\"model.keras\")");
+    throw file_error(path,
+                     "is in Keras's legacy HDF5 format, which this release does not read; "
+                     "load it in Keras and call model.save(\"model.keras\")");
   }
 }
 
@@ -42,12 +43,14 @@ inline void label_tensors(std::vector<SourceTensor>& tensors, const LayerIndex& 
     const std::string path = '/' + with_slashes(tensor.info.name);
     const std::size_t vars = path.rfind("/vars/");
     tensor.info.variable = path.substr(vars == std::string::npos ? 1 : vars + 6);
-    if (vars != std::string::npos) by_object[vars == 0 ? "" : path.substr(1, vars - 1)].push_back(&tensor.info);
+    if (vars != std::string::npos)
+      by_object[vars == 0 ? "" : path.substr(1, vars - 1)].push_back(&tensor.info);
   }
   std::map<std::string, std::pair<std::size_t, std::size_t>> positions;
   for (auto& [path, variables] : by_object) {
     std::sort(variables.begin(), variables.end(), [](const TensorInfo* a, const TensorInfo* b) {
-      return std::pair(a->variable.size(), a->variable) < std::pair(b->variable.size(), b->variable);
+      return std::pair(a->variable.size(), a->variable) <
+             std::pair(b->variable.size(), b->variable);
     });
     const Layer layer = index.at(path);
     for (std::size_t i = 0; i < variables.size(); ++i) {
@@ -60,18 +63,20 @@ inline void label_tensors(std::vector<SourceTensor>& tensors, const LayerIndex& 
       assign_roles(layer.kind, variables);
     }
   }
-  std::stable_sort(tensors.begin(), tensors.end(), [&](const SourceTensor& a, const SourceTensor& b) {
-    return positions[a.info.name] < positions[b.info.name];
-  });
+  std::stable_sort(tensors.begin(), tensors.end(),
+                   [&](const SourceTensor& a, const SourceTensor& b) {
+                     return positions[a.info.name] < positions[b.info.name];
+                   });
 }
 
 /// `config` may be missing.
 inline hdf5::Parts split_weights(const Region& file, const fs::path& shown_as, Json config,
                                  const ReadOptions& options) {
-  hdf5::Parts parts = hdf5::Splitter::split(file, shown_as, [&](const std::string& path, hid_t group) {
-    if (path.empty()) refuse_legacy(shown_as, group);
-    return !options.keep_optimizer && is_optimizer(path, group);
-  });
+  hdf5::Parts parts =
+      hdf5::Splitter::split(file, shown_as, [&](const std::string& path, hid_t group) {
+        if (path.empty()) refuse_legacy(shown_as, group);
+        return !options.keep_optimizer && is_optimizer(path, group);
+      });
   const auto is_vars = [](const auto& group) { return is_under(group.first, "vars"); };
   if (std::none_of(parts.groups.begin(), parts.groups.end(), is_vars)) {
     throw file_error(shown_as, "is an HDF5 file, but holds no Keras weights");

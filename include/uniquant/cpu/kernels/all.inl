@@ -1,7 +1,8 @@
 // Every kernel, over the primitives of the including namespace.
 
-/// Calls `action` with the pack size as a constant, if all packs have a size that loops are compiled
-/// for: the format's own, or the short ones of run-time formats, where looping costs the most.
+/// Calls `action` with the pack size as a constant, if all packs have a size that loops are
+/// compiled for: the format's own, or the short ones of run-time formats, where looping costs the
+/// most.
 template <AnyFormat F, class Action>
 void if_fixed_size(const Bounds& bounds, const Action& action) {
   const auto attempt = [&]<std::size_t Size>(std::integral_constant<std::size_t, Size> size) {
@@ -40,7 +41,7 @@ inline constexpr QuantizeKernels kernels<QuantizeKernels, F>{
 template <AnyFormat F>
 inline constexpr DequantizeKernels kernels<DequantizeKernels, F>{
     lanes,          load_decoders<F>, unpack_codes<F>, decode_packs<F>,
-    decode_columns, narrow, stream_bytes, finish_streaming};
+    decode_columns, narrow,           stream_bytes,    finish_streaming};
 
 template <AnyFormat F>
 inline constexpr CompareKernels kernels<CompareKernels, F>{{lanes, widen}, compare};

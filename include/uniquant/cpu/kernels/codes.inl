@@ -25,8 +25,8 @@ Words open_gaps(Words words, int used) {
 
 /// Packs `count` codes, rounded up to two `Words`. Except at 4 and 8 bits, may write one more.
 template <AnyFormat F>
-[[gnu::flatten]] void pack_codes(const FormatSpec& spec, const std::uint8_t* from, std::size_t count,
-                                 std::uint8_t* to) {
+[[gnu::flatten]] void pack_codes(const FormatSpec& spec, const std::uint8_t* from,
+                                 std::size_t count, std::uint8_t* to) {
   const F format = format_as<F>(spec);
   const int bits = format.bits;
   const auto size = static_cast<std::size_t>(bits);
@@ -50,8 +50,8 @@ template <AnyFormat F>
 
 /// Unpacks `count` codes, rounded up to `Words`. Except at 4 and 8 bits, may read one more.
 template <AnyFormat F>
-[[gnu::flatten]] void unpack_codes(const FormatSpec& spec, const std::uint8_t* from, std::size_t count,
-                                   std::uint8_t* to) {
+[[gnu::flatten]] void unpack_codes(const FormatSpec& spec, const std::uint8_t* from,
+                                   std::size_t count, std::uint8_t* to) {
   const F format = format_as<F>(spec);
   const int bits = format.bits;
   const auto size = static_cast<std::size_t>(bits);

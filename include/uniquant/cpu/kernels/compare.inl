@@ -25,6 +25,7 @@
     largest_bits = std::max(largest_bits, largest[i]);
     zeroed_count += zeroed[i];
   }
-  return {count, signal.total(), noise.total(), static_cast<double>(scalar::as_floats(largest_bits)),
+  return {count, signal.total(), noise.total(),
+          static_cast<double>(scalar::as_floats(largest_bits)),
           static_cast<std::size_t>(zeroed_count)};
 }

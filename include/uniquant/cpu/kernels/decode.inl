@@ -55,7 +55,8 @@ template <class DecoderAt>
 void decode_run(const std::uint8_t* codes, std::size_t count, std::size_t room,
                 const DecoderAt& decoder_at, bool streamed, std::uint8_t* values) {
   std::size_t i = 0;
-  for (; i + block <= count || (!streamed && i + block / 2 < count && i + block <= room); i += block) {
+  for (; i + block <= count || (!streamed && i + block / 2 < count && i + block <= room);
+       i += block) {
     decode_vectors<block / lanes>(codes, i, decoder_at, streamed, values);
   }
   for (; i < count; i += lanes) decode_vectors<1>(codes, i, decoder_at, streamed, values);
@@ -79,7 +80,8 @@ template <AnyFormat F>
     if (streamed || (!adds_offset<F> && !decoders.centered)) return;
     for (; pack < packs; ++pack) decode(!adds_offset<F>, false, pack, pack * size, size);
   });
-  for (; pack < packs; ++pack) decode(false, streamed, pack, bounds.start(pack), bounds.length(pack));
+  for (; pack < packs; ++pack)
+    decode(false, streamed, pack, bounds.start(pack), bounds.length(pack));
 }
 
 [[gnu::flatten]] inline void decode_columns(const Decoders& decoders, ConstRows codes,

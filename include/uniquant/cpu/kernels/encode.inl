@@ -22,7 +22,8 @@ constexpr bool may_multiply(const F& format) {
 
 /// Run-time formats add an offset of zero, which costs less than asking for the scheme.
 template <AnyFormat F>
-inline constexpr bool adds_offset = !requires { requires StaticFormat<F> && F::scheme == Scheme::Symmetric; };
+inline constexpr bool adds_offset =
+    !requires { requires StaticFormat<F> && F::scheme == Scheme::Symmetric; };
 
 inline void invert_divisors(Encoders& encoders, std::size_t packs) {
   for (std::size_t i = 0; i < packs; i += lanes) {

@@ -59,8 +59,8 @@ void with_type(ScalarType type, const Action& action) {
 }
 
 /// Converts to floats, and fills the last vector with zeros.
-[[gnu::flatten]] inline void widen(ScalarType type, const std::uint8_t* from,
-                                                  std::size_t count, float* to) {
+[[gnu::flatten]] inline void widen(ScalarType type, const std::uint8_t* from, std::size_t count,
+                                   float* to) {
   const std::size_t whole = count / lanes * lanes;
   with_type(type, [=](auto fixed) {
     for (std::size_t i = 0; i < whole; i += lanes) {
@@ -71,8 +71,8 @@ void with_type(ScalarType type, const Action& action) {
 }
 
 /// Converts from floats, saturating.
-[[gnu::flatten]] inline void narrow(ScalarType type, const float* from,
-                                                   std::size_t count, std::uint8_t* to) {
+[[gnu::flatten]] inline void narrow(ScalarType type, const float* from, std::size_t count,
+                                    std::uint8_t* to) {
   const auto fitted = [from](ScalarType target, std::size_t i) {
     const Floats values = saturate(target, load<Floats>(from + i));
     return target == ScalarType::BFloat16 ? round_to_bfloat16(values) : values;
@@ -83,7 +83,8 @@ void with_type(ScalarType type, const Action& action) {
       store_as(fixed, to + i * size_of(fixed), fitted(fixed, i));
     }
   });
-  if (whole < count) store_few(type, to + whole * size_of(type), fitted(type, whole), count - whole);
+  if (whole < count)
+    store_few(type, to + whole * size_of(type), fitted(type, whole), count - whole);
 }
 
 /// Copies a multiple of 4 bytes past the cache, to an address that is one too.

@@ -231,7 +231,8 @@ inline Words load_groups(const std::uint8_t* from, std::size_t /*size*/) {
 inline Words join_nibbles(Words first, Words second) {
   const std::array both{first, second};
   Words joined = 0;
-  map_lanes<std::uint8_t, std::uint16_t, 8>(&joined, &both, [](int pair) { return pair | pair >> 4; });
+  map_lanes<std::uint8_t, std::uint16_t, 8>(&joined, &both,
+                                            [](int pair) { return pair | pair >> 4; });
   return joined;
 }
 

@@ -41,7 +41,9 @@ inline Floats hidden(float value) {
   return splat(value);
 }
 
-inline void stream_one(void* to, std::int32_t bits) { _mm_stream_si32(static_cast<int*>(to), bits); }
+inline void stream_one(void* to, std::int32_t bits) {
+  _mm_stream_si32(static_cast<int*>(to), bits);
+}
 inline void finish_streaming() { _mm_sfence(); }
 
 inline void prefetch(std::uintptr_t address) {

@@ -1,0 +1,159 @@
+#pragma once
+
+// Lets HDF5 work on part of a ZIP file, and on a sparse file in memory.
+//
+// The library's own drivers cannot. They would need a temporary file, and after a failed write to
+// one (a full disk), HDF5 1.10 crashes the process at exit.
+
+#include <hdf5.h>
+#if H5_VERSION_GE(1, 13, 0)
+#include <H5FDdevelop.h>
+#endif
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <map>
+#include <new>
+#include <span>
+
+#include "uniquant/adapters/hdf5/library.hpp"
+
+namespace uniquant::detail::hdf5 {
+
+/// A region to read, or else a new file in which what was never written takes no memory.
+class Storage {
+ public:
+  Storage() = default;
+  explicit Storage(const Region& region) : size(region.size), region_(region) {}
+
+  /// Gives zeros past the end.
+  void read(std::uint64_t offset, std::span<std::uint8_t> to) const {
+    std::fill(to.begin(), to.end(), std::uint8_t{0});
+    if (region_.file) {
+      if (offset < size)
+        region_.file->read(region_.offset + offset, to.first(std::min(to.size(), size - offset)));
+      return;
+    }
+    for_each_page(offset, to.size(),
+                  [&](std::uint64_t page, std::size_t start, std::size_t done, std::size_t count) {
+                    const auto found = pages_.find(page);
+                    if (found != pages_.end()) std::copy_n(&found->second[start], count, &to[done]);
+                  });
+  }
+
+  void write(std::uint64_t offset, ByteSpan from) {
+    for_each_page(offset, from.size(),
+                  [&](std::uint64_t page, std::size_t start, std::size_t done, std::size_t count) {
+                    std::copy_n(&from[done], count, &pages_[page][start]);
+                  });
+  }
+
+  std::uint64_t size = 0;
+
+ private:
+  static constexpr std::size_t page_size = 512;
+
+  template <class Action>
+  static void for_each_page(std::uint64_t offset, std::size_t length, const Action& action) {
+    for (std::size_t done = 0; done < length;) {
+      const std::size_t start = (offset + done) % page_size;
+      const std::size_t count = std::min(page_size - start, length - done);
+      action((offset + done) / page_size, start, done, count);
+      done += count;
+    }
+  }
+
+  Region region_;
+  std::map<std::uint64_t, std::array<std::uint8_t, page_size>> pages_;
+};
+
+/// A virtual file driver over `Storage`, which must outlive the files.
+class Driver {
+ public:
+  [[nodiscard]] Id open(Storage& storage) const {
+    return Id(H5Fopen("source", H5F_ACC_RDONLY, access_to(storage)));
+  }
+
+  [[nodiscard]] Id create(Storage& storage) const {
+    return Id(H5Fcreate("skeleton", H5F_ACC_TRUNC, timeless(H5P_FILE_CREATE), access_to(storage)));
+  }
+
+ private:
+  struct Handle : H5FD_t {
+    Storage* storage;
+    haddr_t allocated;
+  };
+
+  static Handle& handle_of(H5FD_t* file) { return *static_cast<Handle*>(file); }
+  static const Handle& handle_of(const H5FD_t* file) { return *static_cast<const Handle*>(file); }
+
+  template <std::invocable Action>
+  static herr_t status_of(const Action& action) noexcept {
+    try {
+      action();
+      return 0;
+    } catch (...) {
+      return -1;
+    }
+  }
+
+  static H5FD_class_t definition() {
+    H5FD_class_t driver{};
+#if H5_VERSION_GE(1, 13, 2)
+    driver.version = H5FD_CLASS_VERSION;
+    driver.value = H5_VFD_RESERVED + 117;  // in the range for unregistered drivers
+#endif
+    driver.name = "uniquant";
+    driver.maxaddr = max_size;
+    driver.fc_degree = H5F_CLOSE_WEAK;
+    driver.fapl_size = sizeof(void*);
+    driver.open = [](const char*, unsigned, hid_t access, haddr_t) -> H5FD_t* {
+      return new (std::nothrow)
+          Handle{{}, *static_cast<Storage* const*>(H5Pget_driver_info(access)), 0};
+    };
+    driver.close = [](H5FD_t* file) {
+      delete &handle_of(file);
+      return 0;
+    };
+    driver.query = [](const H5FD_t*, unsigned long* features) {  // NOLINT(google-runtime-int)
+      *features = H5FD_FEAT_ACCUMULATE_METADATA | H5FD_FEAT_DATA_SIEVE;
+      return 0;
+    };
+    driver.get_eoa = [](const H5FD_t* file, H5FD_mem_t) { return handle_of(file).allocated; };
+    driver.set_eoa = [](H5FD_t* file, H5FD_mem_t, haddr_t end) {
+      handle_of(file).allocated = end;
+      return 0;
+    };
+    driver.get_eof = [](const H5FD_t* file, H5FD_mem_t) -> haddr_t {
+      return handle_of(file).storage->size;
+    };
+    driver.truncate = [](H5FD_t* file, hid_t, hbool_t) {
+      handle_of(file).storage->size = handle_of(file).allocated;
+      return 0;
+    };
+    driver.read = [](H5FD_t* file, H5FD_mem_t, hid_t, haddr_t offset, std::size_t size, void* to) {
+      return status_of(
+          [&] { handle_of(file).storage->read(offset, {static_cast<std::uint8_t*>(to), size}); });
+    };
+    driver.write = [](H5FD_t* file, H5FD_mem_t, hid_t, haddr_t offset, std::size_t size,
+                      const void* from) {
+      return status_of([&] {
+        handle_of(file).storage->write(offset, {static_cast<const std::uint8_t*>(from), size});
+      });
+    };
+    return driver;
+  }
+
+  [[nodiscard]] Id access_to(Storage& storage) const {
+    Id access(H5Pcreate(H5P_FILE_ACCESS));
+    Storage* const address = &storage;
+    check(H5Pset_driver(access, id_, static_cast<const void*>(&address)));
+    return access;
+  }
+
+  H5FD_class_t definition_ = definition();
+  Id id_{H5FDregister(&definition_)};
+};
+
+}  // namespace uniquant::detail::hdf5
