@@ -43,7 +43,7 @@ def as_numbers(array):
 
 
 def round_trip(cli, source, target, *options):
-    """Restores a model, checks its weights against the original's and the report, and returns that."""
+    """Restores a model, checks it against the original and the report, and returns that."""
     report = cli.report("quantize", source, "-o", "small.uniq", "--overwrite", *options)
     cli("dequantize", "small.uniq", "-o", target)
     attributes, before = contents(source)

@@ -119,5 +119,5 @@ TEST_CASE("golden bytes") {
         hash = (hash + byte) * 0x9e37'79b9'7f4a'7c15 + (hash >> 59);
     }
   });
-  CHECK(hash == 11064331367289600425U);
+  CHECK(hash == 12488167215776372100U);
 }

@@ -43,7 +43,7 @@ inline void add_files(SourceModel& model, const fs::path& path, std::vector<Sour
     throw file_error(path, config_name, " is damaged: ", error.what());
   }
 
-  hdf5::Parts parts = split_weights(weights, path / weights_name, parsed->root(), options);
+  hdf5::Parts parts = split_weights(weights, path / weights_name, Json(*parsed), options);
   if (!parts.left_out.empty()) config = without_compile_configs(config, *parsed);
   config_file.size = config.size();
   config_file.skeleton = [config = std::move(config)](const ByteSink& sink) {

@@ -7,7 +7,8 @@
 
 #include "uniquant/container/tensor_info.hpp"
 #include "uniquant/io/file.hpp"
-#include "uniquant/io/json.hpp"
+#include "uniquant/io/json_reader.hpp"
+#include "uniquant/io/json_writer.hpp"
 #include "uniquant/quantize.hpp"
 
 namespace uniquant::detail {

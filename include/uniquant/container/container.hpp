@@ -39,8 +39,8 @@ class Container {
     try {
       if (member(manifest_member).size > max_json_size) throw Malformed("it is over 256 MiB");
       const JsonDocument document(zip.extract(member(manifest_member)));
-      check_version(document.root());
-      manifest_ = ManifestReader(member(payload_member).size).read(document.root());
+      check_version(Json(document));
+      manifest_ = ManifestReader(member(payload_member).size).read(Json(document));
       check_skeleton_size();
     } catch (const Malformed& error) {
       throw file_error(path, manifest_member, " is damaged: ", error.what());

@@ -12,7 +12,6 @@
 
 #include "uniquant/codecs/table.hpp"
 #include "uniquant/container/tensor_info.hpp"
-#include "uniquant/io/json.hpp"
 #include "uniquant/io/output.hpp"
 
 namespace uniquant::detail {

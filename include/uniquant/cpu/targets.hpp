@@ -21,6 +21,11 @@
 #undef UNIQUANT_HOST_DEVICE
 #define UNIQUANT_HOST_DEVICE
 
+#ifdef __NVCC__  // it does not know `GCC unroll`, but passes it on
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 1675
+#endif
+
 // clang-format off
 namespace uniquant::detail::portable {
 #include "uniquant/cpu/simd/portable.inl"
@@ -72,5 +77,9 @@ namespace avx512 = portable;
 }  // namespace uniquant::detail
 #endif
 // clang-format on
+
+#ifdef __NVCC__
+#pragma nv_diagnostic pop
+#endif
 
 #pragma pop_macro("UNIQUANT_HOST_DEVICE")

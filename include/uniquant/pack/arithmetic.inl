@@ -79,7 +79,7 @@ template <AnyFormat F>
 UNIQUANT_HOST_DEVICE inline Floats symmetric_scale(const F& format, Ints below, Ints above) {
   const Floats fraction = as_floats(splat(power_of_two<1> - format.bits * exponent_one));
   const Ints step = stored_step(format.scale_type, as_floats(max(below, above)) * fraction);
-  return as_floats(select((above > below) & (step > splat(0)), step | sign_bit, step));
+  return as_floats(select(above > below, select(step > splat(0), step | sign_bit, step), step));
 }
 
 /// The range, which includes zero, over the number of steps.
@@ -99,9 +99,8 @@ UNIQUANT_HOST_DEVICE inline Floats asymmetric_scale(const F& format, Ints below,
   const Floats fewer = as_floats(as_bits(splat(static_cast<float>(steps - 1))) - halve);
   const Ints wider = stored_step(format.scale_type, divide(range, fewer));
   const Ints spanned = steps_in(below, as_floats(step)) + steps_in(above, as_floats(step));
-  const auto stays =
-      (splat(steps) > spanned) & (as_bits(as_floats(wider) * fewer) == as_bits(range));
-  return as_floats(select(stays, wider, step));
+  const auto is_exact = as_bits(as_floats(wider) * fewer) == as_bits(range);
+  return as_floats(select(splat(steps) > spanned, select(is_exact, wider, step), step));
 }
 
 /// The scale as it is stored, for a pack of finite values. Infinite if a half cannot hold it.

@@ -46,8 +46,10 @@ UNIQUANT_HOST_DEVICE inline Floats divide(Floats dividend, Floats divisor) {
 #ifdef __CUDA_ARCH__
   return __fdiv_rn(dividend, divisor);
 #else
-  const volatile Floats hidden = divisor;  // or -ffast-math would multiply by a reciprocal
-  return dividend / hidden;
+  // Or -ffast-math would share a reciprocal, or join divisions into an approximate vector one.
+  const volatile Floats hidden = divisor;
+  const volatile Floats quotient = dividend / hidden;
+  return quotient;
 #endif
 }
 

@@ -15,7 +15,6 @@
 
 #include "uniquant/container/tensor_info.hpp"
 #include "uniquant/io/file.hpp"
-#include "uniquant/io/json.hpp"
 
 namespace uniquant::detail::hdf5 {
 
@@ -108,6 +107,8 @@ inline unsigned link_count(hid_t object) {
   return info.rc;
 }
 
+inline constexpr std::size_t max_attribute_size = std::size_t{256} << 20;
+
 /// An attribute's value, in the type that it is stored in.
 class Attribute {
  public:
@@ -117,7 +118,7 @@ class Attribute {
         space_(H5Aget_space(id_)),
         count_(static_cast<std::size_t>(check(H5Sget_simple_extent_npoints(space_)))) {
     const std::size_t size = std::max<std::size_t>(H5Tget_size(type_), 1);
-    if (H5Tdetect_class(type_, H5T_REFERENCE) > 0 || count_ > max_json_size / size) {
+    if (H5Tdetect_class(type_, H5T_REFERENCE) > 0 || count_ > max_attribute_size / size) {
       throw Malformed("the attribute ", quote(name), " holds references, or is over 256 MiB");
     }
     value_.resize(count_ * size + 1);

@@ -13,7 +13,7 @@
 #include <string_view>
 #include <vector>
 
-#include "uniquant/io/json.hpp"
+#include "uniquant/io/json_reader.hpp"
 
 namespace uniquant::detail::keras {
 

@@ -112,7 +112,8 @@ inline bool any_above(Ints values, std::int32_t limit) {
 }
 
 inline Floats divide(Floats dividend, Floats divisor) {
-#if __FINITE_MATH_ONLY__  // lets compilers approximate a vector division
+  // A vector division may be approximate under this flag, and on older vector units.
+#if __FINITE_MATH_ONLY__ || !(EIGEN_ARCH_x86_64 || EIGEN_ARCH_ARM64)
   auto quotients = load<Lanes<float>>(&dividend);
   for (std::size_t i = 0; i < lanes; ++i) {
     quotients[i] = scalar::divide(quotients[i], load<Lanes<float>>(&divisor)[i]);

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <rapidjson/prettywriter.h>
+#include <rapidjson/stringbuffer.h>
+
+#include <array>
+#include <charconv>
+#include <concepts>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "uniquant/io/text.hpp"
+
+namespace uniquant::detail {
+
+/// Writes indented JSON in ASCII, so that it is as harmless on a terminal as in a file.
+class JsonWriter {
+ public:
+  JsonWriter() {
+    writer_.SetIndent(' ', 1);
+    writer_.SetFormatOptions(rapidjson::kFormatSingleLineArray);
+  }
+
+  [[nodiscard]] std::string str() const { return std::string(buffer_.GetString()) + '\n'; }
+
+  JsonWriter& key(const char* name) {
+    writer_.Key(name);
+    return *this;
+  }
+
+  template <class T>
+  void field(const char* name, const T& content) {
+    key(name).value(content);
+  }
+
+  void value(std::string_view text) {
+    const std::string valid = valid_utf8(text);
+    rapidjson::StringBuffer quoted;
+    rapidjson::Writer<rapidjson::StringBuffer, rapidjson::UTF8<>, rapidjson::ASCII<>>(quoted)
+        .String(valid.data(), static_cast<rapidjson::SizeType>(valid.size()));
+    writer_.RawValue(quoted.GetString(), quoted.GetSize(), rapidjson::kStringType);
+  }
+
+  void value(std::same_as<bool> auto flag) { writer_.Bool(flag); }
+
+  template <std::integral T>
+    requires(!std::same_as<T, bool>)
+  void value(T number) {
+    writer_.Int64(static_cast<std::int64_t>(number));
+  }
+
+  /// To five digits, past which a sum depends on its order; null if it is not finite.
+  void value(std::same_as<double> auto number) {
+    std::array<char, 32> digits{};
+    char* const end =
+        std::to_chars(digits.begin(), digits.end(), number, std::chars_format::general, 5).ptr;
+    const std::string_view written(digits.data(), static_cast<std::size_t>(end - digits.data()));
+    const std::string_view json = written.find('n') == std::string_view::npos ? written : "null";
+    writer_.RawValue(json.data(), json.size(), rapidjson::kNumberType);
+  }
+
+  template <std::invocable Members>
+  void object(const Members& members) {
+    writer_.StartObject();
+    members();
+    writer_.EndObject();
+  }
+
+  template <std::invocable Items>
+  void array(const Items& items) {
+    writer_.StartArray();
+    items();
+    writer_.EndArray();
+  }
+
+  template <class T>
+  void value(const std::vector<T>& items) {
+    array([&] {
+      for (const T& item : items) value(item);
+    });
+  }
+
+  /// A list with an object for each item.
+  template <class T, std::invocable<const T&> Members>
+  void objects(const std::vector<T>& items, const Members& members) {
+    array([&] {
+      for (const T& item : items) object([&] { members(item); });
+    });
+  }
+
+ private:
+  rapidjson::StringBuffer buffer_;
+  rapidjson::PrettyWriter<rapidjson::StringBuffer> writer_{buffer_};
+};
+
+}  // namespace uniquant::detail
