@@ -64,7 +64,6 @@ void add(const std::string& name, const Names& rivals,
   for (const std::size_t count : {in_cache, in_memory}) {
     const std::string sized = name + (count == in_cache ? "/256 KiB" : "/256 MiB");
     reporter.add_row(sized, rivals);
-    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns it
     benchmark::RegisterBenchmark(
         sized.c_str(),
         [=](benchmark::State& state) {
@@ -186,7 +185,7 @@ void add_all() {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   // Repetitions take turns, so that a busy neighbour on the machine hurts all contenders alike.
   Names defaults{argv[0], "--benchmark_repetitions=7",
                  "--benchmark_enable_random_interleaving=true"};
@@ -197,7 +196,7 @@ int main(int argc, char** argv) {
   benchmark::Initialize(&argc, arguments.data());
   if (benchmark::ReportUnrecognizedArguments(argc, arguments.data())) return 2;
 
-  std::printf("Instruction set: %s\n", name_of(uq::best_isa()).data());
+  std::printf("Instruction set: %s\n", std::string(name_of(uq::best_isa())).c_str());
   add_limits();
 #ifdef UNIQUANT_HAVE_GGML
   ggml_cpu_init();
@@ -206,4 +205,7 @@ int main(int argc, char** argv) {
 #endif
   add_all();
   benchmark::RunSpecifiedBenchmarks(&reporter);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
 }

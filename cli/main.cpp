@@ -32,6 +32,16 @@ void catch_signals() {
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size becomes a failed write
 }
 
+/// CLI11 would read "010" as octal.
+std::string decimal(const std::string& number) {
+  return number.empty() ? "nothing"
+                        : number.substr(std::min(number.find_first_not_of('0'), number.size() - 1));
+}
+
+std::string names_a_file(const std::string& path) {
+  return path.empty() || path == "-" ? "needs the name of a file" : "";
+}
+
 class Command {
  public:
   Command() {
@@ -42,12 +52,15 @@ class Command {
         add("quantize", "Write a model as a small .uniq file", "MODEL",
             "A .keras file, its unzipped folder, or a .weights.h5 file", &Command::quantize);
     quantize.add_option("-o,--output", output_, "The file to write [MODEL's name with .uniq]")
+        ->check(names_a_file)
         ->type_name("FILE");
     quantize.add_option("--quant-size", model_options_.quant_size, "Bits per weight, 2 to 8 [4]")
+        ->transform(decimal)
         ->type_name("N");
     quantize
         .add_option("--pack-size", model_options_.pack_size,
                     "Weights per scale, an even number [32]")
+        ->transform(decimal)
         ->type_name("N");
     quantize.add_flag("--keep-optimizer", model_options_.keep_optimizer,
                       "Keep the optimizer's state, exact");
@@ -58,6 +71,7 @@ class Command {
                                "A .uniq file", &Command::dequantize);
     dequantize
         .add_option("-o,--output", output_, "The file or folder to write [NAME.dequantized.keras]")
+        ->check(names_a_file)
         ->type_name("PATH");
     dequantize.add_flag("--literal", literal_,
                         "Write whole numbers: each weight over its scale's magnitude");
@@ -76,7 +90,9 @@ class Command {
       command->add_flag("--json", json_, "Print the whole report as JSON");
     }
     for (CLI::App* command : {&quantize, &dequantize, &verify}) {
-      command->add_option("--threads", threads_, "Threads to use [one per core]")->type_name("N");
+      command->add_option("--threads", threads_, "Threads to use [one per core]")
+          ->transform(decimal)
+          ->type_name("N");
     }
   }
 
@@ -86,6 +102,9 @@ class Command {
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
+      if (argc > 1 && argv[1][0] != '-' && app_.get_subcommands().empty()) {
+        throw OptionError("unknown command '", argv[1], "'; see uniquant --help");
+      }
       throw OptionError(error.what(), "; see uniquant --help");
     }
     if (action_ == nullptr) {
@@ -140,6 +159,12 @@ class Command {
                                                  .progress = progress()});
     bar_.erase();
     std::cout << printable(input_) << " -> " << printable(model.saved_path().string()) << '\n';
+    const std::string_view suffix = detail::adapter_for(model.report().format, input_).suffix;
+    if (!model.saved_path().string().ends_with(suffix)) {
+      std::cout << "Note: Keras loads this file only under a name that ends in " << suffix << '\n';
+    }
+    if (literal_ || unbalanced_)
+      std::cout << "Note: these are not the weights, so this model will not predict\n";
   }
 
   void inspect() {

@@ -90,6 +90,7 @@ inline void print_groups(std::ostream& out, const Report& report) {
     values += tensor.count();
   }
   std::vector<std::vector<std::string>> rows;
+  rows.reserve(groups.size() + 1);
   for (const auto& [kind, total] : groups) {
     rows.push_back({kind.first, count_text(total.first, "tensor"),
                     count_text(total.second, "value"), kind.second});
@@ -118,10 +119,25 @@ inline void print_worst(std::ostream& out, const Report& report) {
   print_table(out, rows);
 }
 
+/// A wrong guess does not show in a tensor's error, so the user is told which were guessed.
+inline void print_guesses(std::ostream& out, const Report& report) {
+  constexpr std::size_t most = 5;
+  std::string names;
+  std::size_t count = 0;
+  for (const TensorReport& tensor : report.tensors) {
+    if (!tensor.format || !tensor.is_guess()) continue;
+    if (++count <= most) names += (count == 1 ? "" : ", ") + printable(tensor.label());
+  }
+  if (count == 0) return;
+  out << "Taken for kernels by their shapes and values, so check the predictions: " << names;
+  out << (count > most ? text(" and ", count - most, " more\n") : "\n");
+}
+
 inline void print_summary(std::ostream& out, const Report& report) {
   print_sizes(out, report);
   print_groups(out, report);
   print_worst(out, report);
+  print_guesses(out, report);
 }
 
 inline void print_tensors(std::ostream& out, const Report& report) {

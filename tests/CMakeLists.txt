@@ -40,7 +40,7 @@ target_link_libraries(misuse PRIVATE uniquant::uniquant)
 set_target_properties(misuse PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 add_test(NAME misuse COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target misuse)
 set_tests_properties(misuse PROPERTIES PASS_REGULAR_EXPRESSION
-  "2 to 8 bits.*positive even number.*scales are uniquant::bfloat16")
+  "2 to 8 bits.*positive even number.*scales are uniquant::bfloat16.*an input is an Eigen")
 
 if(TARGET uniquant::model)
   uniquant_test(model model/model_test.cpp LINKS uniquant::model)

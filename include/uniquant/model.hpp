@@ -9,6 +9,7 @@
 
 #include <filesystem>
 
+#include "uniquant/adapters/table.hpp"
 #include "uniquant/model/encoder.hpp"
 #include "uniquant/model/options.hpp"
 #include "uniquant/model/paths.hpp"
@@ -21,7 +22,7 @@ namespace uniquant {
 /// Writes a model as a .uniq file. Equal models and options give equal bytes.
 inline Report quantize(const std::filesystem::path& model, const ModelOptions& options = {}) {
   return detail::with_file_errors([&] {
-    detail::ModelEncoder encoder(model, options);
+    detail::ModelEncoder encoder(detail::adapter_for_model(model), model, options);
     const std::filesystem::path target = detail::output_path(
         model, {options.output, options.quant_directory, options.quant_name}, "", ".uniq");
     const std::uint64_t size = encoder.save(target);
@@ -40,11 +41,12 @@ inline Model dequantize_save(const std::filesystem::path& path, const SaveOption
   return detail::with_file_errors([&] {
     Model model(path, {options.literal, options.balanced, options.threads});
     const detail::Container& container = model.state_->container;
+    const detail::Adapter& adapter = detail::adapter_for(model.report().format, path);
     model.saved_path_ =
         detail::output_path(path, {options.output, options.model_directory, options.model_name},
-                            ".dequantized", detail::adapter_for(container).suffix);
+                            ".dequantized", adapter.suffix);
     detail::ModelRestorer(container, model.options_, options.progress)
-        .save(model.saved_path_, options.overwrite);
+        .save(adapter, model.saved_path_, options.overwrite);
     return model;
   });
 }
@@ -56,7 +58,9 @@ inline Model dequantize_save(const std::filesystem::path& path, const SaveOption
       return Model(path).report();
     }
     const ModelOptions defaults;
-    return detail::report_of(detail::ModelEncoder(path, defaults).manifest(), path, {}, 0);
+    return detail::report_of(
+        detail::ModelEncoder(detail::adapter_for_model(path), path, defaults).manifest(), path, {},
+        0);
   });
 }
 

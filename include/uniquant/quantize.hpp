@@ -81,6 +81,14 @@ template <StaticFormat F, Tensor Input>
   return q;
 }
 
+template <StaticFormat F, class Input>
+void quantize(const Input& /*input*/, const QuantizeOptions& /*options*/ = {}) {
+  static_assert(
+      Tensor<Input>,
+      "uniquant: an input is an Eigen matrix or array, a contiguous range or a TensorView, of "
+      "double, float, half or bfloat16; for xtensor, include <uniquant/xtensor.hpp>");
+}
+
 /// The same, to a format that is chosen at run time.
 template <Tensor Input>
 [[nodiscard]] auto quantize(const Input& input, const FormatSpec& format,

@@ -109,8 +109,10 @@ def test_rezipped_and_reformatted_files_give_the_same_weights(cli):
 def test_a_folder_comes_back_as_a_folder(cli):
     unzip("net.keras", "model")
     Path("model/secret.env").write_text("not part of the model")
-    cli("quantize", "model/")
+    assert "not Keras's own" in cli("quantize", "model/")
     cli("dequantize", "model.uniq")
+    cli("dequantize", "model.uniq", "-o", "zipped.keras")
+    assert sorted(members("zipped.keras")) == sorted(members("net.keras"))
     assert sorted(os.listdir("model.dequantized")) == sorted(members("net.keras"))
 
     Path("target").mkdir()
@@ -120,7 +122,7 @@ def test_a_folder_comes_back_as_a_folder(cli):
     cli("dequantize", "model.uniq", "-o", "target", "--overwrite")
     assert sorted(os.listdir("target")) == sorted([*members("net.keras"), "mine"])
     cli.fails("dequantize", "model.uniq", "-o", "model", "--overwrite", saying="original model")
-    cli.fails("dequantize", "model.uniq", "-o", "net.keras", "--overwrite", saying="is a file")
+    cli.fails("dequantize", "model.uniq", "-o", "net.uniq", "--overwrite", saying="is a file")
     cli.fails("quantize", "model", "-o", "model/config.json", "--overwrite", saying="is the input")
 
     Path("model/assets").mkdir()
@@ -137,11 +139,19 @@ def test_a_folder_comes_back_as_a_folder(cli):
         (["--pack-size", "many"], "--pack-size"),
         (["--quant-size", "9"], "2 to 8, not 9"),
         (["--threads=-1"], "threads"),
+        (["--pack-size", "011"], "even number, not 11"),
         (["--unknown"], "--unknown"),
     ],
 )
 def test_wrong_calls(cli, arguments, saying):
     cli.fails("quantize", "net.keras", "-o", "x.uniq", *arguments, saying=saying, status=2)
+
+
+def test_hints(cli):
+    cli.fails("quantise", "net.keras", saying="unknown command 'quantise'", status=2)
+    cli.fails("quantize", "net.keras", "-o", "-", saying="name of a file", status=2)
+    assert "ends in .keras" in cli("dequantize", "net.uniq", "-o", "net.h5")
+    assert "will not predict" in cli("dequantize", "net.uniq", "--literal")
 
 
 def test_nothing_is_replaced_by_accident(cli):
@@ -208,6 +218,7 @@ def test_a_damaged_tensor_is_named(cli):
         (["uniq_version"], 2, "format version 2"),
         (["format"], "caffe", "format 'caffe'"),
         (["tensors", 0, "codec", "name"], "magic", "codec 'magic'"),
+        (["tensors", 0, "codec", "scheme"], "lattice", "upgrade"),
         (["tensors", 0, "codec", "bits"], 9, "2 to 8"),
         (["tensors", 0, "codec", "view"], [1, 2, 3], "do not fit"),
         (["tensors", 0, "shape"], [2**40, 2**40], "impossible"),

@@ -167,7 +167,7 @@ class Subclassed(keras.Model):
     def __init__(self, **options):
         super().__init__(**options)
         self.blocks = [Mixer(name="mixer"), keras.layers.BatchNormalization(name="scaled")]
-        self.head = keras.layers.Dense(64, name="head")
+        self.head = keras.layers.Dense(64, name="head_norm")
 
     def call(self, x):
         return self.head(self.blocks[1](self.blocks[0](x)))
@@ -178,16 +178,16 @@ def test_custom_layers_in_a_subclassed_model(cli):
     report = round_trip(cli, "net.keras", "restored.keras", "--quant-size", "8")
     reasons = {label.removeprefix("blocks/"): t["reason"] for label, t in by_label(report).items()}
     assert reasons == {
-        "mixer/0": "unknown role, taken for a kernel",
+        "mixer/0": "taken for a kernel",
         "mixer/1": "bias",
-        "mixer/2": "unknown role, taken for a kernel",
-        "mixer/3": "unknown role, values of one sign",
+        "mixer/2": "taken for a kernel",
+        "mixer/3": "values unlike a kernel's",
         **{
             f"scaled/{v}": "normalization"
             for v in ("gamma", "beta", "moving_mean", "moving_variance")
         },
-        "head/kernel": "kernel",
-        "head/bias": "bias",
+        "head_norm/kernel": "taken for a kernel",
+        "head_norm/bias": "bias",
     }
     custom = {"Subclassed": Subclassed, "Mixer": Mixer}
     assert_close(*load_both(keras, "net.keras", "restored.keras", custom_objects=custom), X)
@@ -210,6 +210,75 @@ def test_a_layer_name_stays_text(cli):
     assert cli.report("quantize", "net.weights.h5")["tensors"][0]["layer"] == "\x1b[2J\x9b層"
     assert "\\u001b[2J\\u009b層/kernel" in cli("inspect", "net.uniq")
     assert cli("inspect", "net.uniq", "--json").replace("\n", "").isprintable()
+
+
+class Scaler(keras.layers.Normalization):
+    pass
+
+
+class Holder(keras.layers.Layer):
+    def __init__(self, *values):
+        super().__init__()
+        self.held = [keras.Variable(value) for value in values]
+        self.built = True
+
+    def get_config(self):
+        return {}
+
+    def call(self, x):
+        return x
+
+
+def test_what_only_looks_like_a_kernel_stays_exact(cli):
+    noise = RANDOM.normal(size=(80, 80)).astype(np.float32)
+    scaler = Scaler(axis=(1, 2))
+    scaler.adapt(RANDOM.normal(size=(9, 80, 80)) + 10 * noise)
+    variance = Holder(np.exp(2 * noise), noise[0])
+    mask = Holder(np.triu(np.full_like(noise, -1e9), 1) + noise)
+    keras.Sequential([keras.Input((80, 80)), scaler, variance, mask]).save("net.keras")
+    report = round_trip(cli, "net.keras", "restored.keras")
+    assert [tensor["codec"] for tensor in report["tensors"]] == ["exact"] * 6
+
+
+def test_kernels_in_unusual_places_are_quantized(cli):
+    noise = RANDOM.normal(size=(70, 70)).astype(np.float32)
+    layers = [
+        keras.layers.SpectralNormalization(keras.layers.Dense(70)),
+        Holder(np.int32(3), noise),
+    ]
+    keras.Sequential([keras.Input((70,)), *layers]).save("net.keras")
+    report = round_trip(cli, "net.keras", "restored.keras")
+    assert [t["codec"] for t in report["tensors"] if t["shape"] == [70, 70]] == ["packs"] * 3
+    assert "check the predictions: holder" in cli("inspect", "small.uniq")
+
+
+class Gan(keras.Model):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.critic = small(keras)
+
+    def call(self, x):
+        return self.critic(x)
+
+    def compile(self, **options):
+        super().compile(**options)
+        self.d_optimizer, self.g = keras.optimizers.Adam(), keras.optimizers.RMSprop()
+        for optimizer in (self.d_optimizer, self.g):
+            optimizer.build(self.critic.trainable_variables)
+
+
+def test_every_optimizer_is_left_out(cli):
+    model = Gan()
+    model(X)
+    model.compile(loss="mse")
+    model.save("gan.keras")
+    report = cli.report("quantize", "gan.keras")
+    assert len(report["tensors"]) == 4
+    kept = cli.report("quantize", "gan.keras", "--keep-optimizer", "--dry-run")["tensors"]
+    assert sum(tensor["role"] == "optimizer" for tensor in kept) == report["left_out_tensors"]
+    cli("dequantize", "gan.uniq")
+    models = load_both(keras, "gan.keras", "gan.dequantized.keras", custom_objects={"Gan": Gan})
+    assert_close(*models, X, 0.2)
 
 
 def test_repacked_and_odd_datasets(cli):

@@ -240,14 +240,15 @@ TEST_CASE("names are made harmless") {
   CHECK(uq::detail::stays_inside("assets/a..b"));
 }
 
-TEST_CASE("only the objects under compile_config are spliced out of a config") {
-  const std::string config =
-      "\xef\xbb\xbf{\"a\": [Infinity, {\"compile_config\" :\r\n {\"compile_config\": {}, \"s\": "
-      "\"}\"} }],"
-      "\"b\": \"compile_config\", \"c\": {\"compile_config\": [{}]}, \"compile_config\": {\"x\": "
-      "NaN}}";
-  CHECK(uq::detail::keras::without_compile_configs(
-            config, uq::detail::JsonDocument(config, "compile_config")) ==
-        "\xef\xbb\xbf{\"a\": [Infinity, {\"compile_config\": null }],"
-        "\"b\": \"compile_config\", \"c\": {\"compile_config\": [{}]}, \"compile_config\": null}");
+TEST_CASE("only a model's compile_config is spliced out of a config") {
+  const auto config = [](const char* inner, const char* outer) {
+    return uq::detail::text("\xef\xbb\xbf",
+                            R"({"a": [Infinity, {"class_name": "M", "compile_config")", inner,
+                            R"( }], "config": {"compile_config": {"gain": 2}}, "compile_config")",
+                            outer, R"(, "class_name": "M"})");
+  };
+  const std::string before =
+      config(" :\r\n {\"compile_config\": {}, \"s\": \"}\"}", ":{\"x\": NaN}");
+  const uq::detail::JsonDocument parsed(before, "compile_config");
+  CHECK(uq::detail::keras::without_compile_configs(before, parsed) == config(": null", ": null"));
 }

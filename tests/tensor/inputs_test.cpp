@@ -128,6 +128,14 @@ TEST_CASE("stored bytes make the same tensor again") {
   CHECK_ERROR(uq::Error, uq::dequantize(copy), "damaged");
 }
 
+TEST_CASE("shapes from any integers") {
+  const auto values = test::normal(12);
+  const ColMajor matrix(3, 4);
+  CHECK(uq::reshaped(values, {matrix.rows(), matrix.cols()}).shape == uq::Shape{3, 4});
+  CHECK(uq::reshaped(values, std::vector{3, 4}).shape == uq::Shape{3U, 4L});
+  CHECK_ERROR(uq::OptionError, uq::reshaped(values, {-3, -4}), "negative");
+}
+
 TEST_CASE("empty tensors") {
   CHECK(uq::dequantize(uq::quantize<Q4>(ColMajor(0, 5))).cols() == 5);
   CHECK(uq::dequantize(uq::quantize<Q4>(RowMajor(5, 0))).rows() == 5);

@@ -22,6 +22,7 @@ inline std::string without_compile_configs(const std::string& config, const Json
   std::string result;
   std::size_t start = 0;
   for (const JsonDocument::Span span : parsed.watched()) {
+    if (!Json(parsed, span.owner)["class_name"].exists()) continue;  // a layer's own setting
     result.append(config, start, span.begin - start).append(": null");
     start = span.end;
   }
@@ -73,6 +74,7 @@ inline SourceModel read_zip(const fs::path& path, const ReadOptions& options) {
   const auto zip = std::make_shared<ZipReader>(file);
   const std::vector<ZipMember> members = zip->list();
   std::vector<SourceFile> files;
+  files.reserve(members.size());
   for (const ZipMember& member : members) {
     files.push_back({member.name, member.size,
                      [zip, member](const ByteSink& sink) { zip->extract(member, sink); }});
@@ -137,11 +139,22 @@ inline SourceModel read_folder(const fs::path& path, const ReadOptions& options)
     const Region file = model.inputs.emplace_back(Region::open(path / name));
     files.push_back({name, file.size, [file](const ByteSink& sink) { file.copy_to(sink); }});
   }
+  const auto is_other = [](const fs::directory_entry& entry) {
+    const fs::path name = entry.path().filename();
+    return name != weights_name && name != config_name && name != "metadata.json" &&
+           name != "assets";
+  };
+  if (std::any_of(fs::directory_iterator(path), fs::directory_iterator(), is_other)) {
+    model.notes.emplace_back("the folder has files that are not Keras's own, which are left out");
+  }
   add_files(model, path, std::move(files), model.inputs.front(), options);
   return model;
 }
 
 inline void write_folder(const RestoredFiles& files, Output& output) {
+  // Keras opens whatever has this suffix as a ZIP file.
+  const fs::path& target = output.target();
+  if (target.extension() == ".keras" && !fs::is_directory(target)) return write_zip(files, output);
   output.write_folder(files.names, files.write);
 }
 

@@ -13,6 +13,14 @@
 
 namespace uniquant::detail {
 
+/// A file that is sound, but needs a later release.
+class TooNew : public Error {
+ public:
+  template <class... Parts>
+  explicit TooNew(const Parts&... parts)
+      : Error(text(parts...), ", which this release of uniquant does not know; upgrade it") {}
+};
+
 /// Consecutive elements of a tensor.
 struct Run {
   std::size_t first;
@@ -32,6 +40,8 @@ class Codec {
   virtual ~Codec() = default;
 
   [[nodiscard]] virtual std::string_view name() const = 0;
+
+  [[nodiscard]] virtual bool is_lossy() const = 0;
 
   /// Set if the codec has levels and scales.
   [[nodiscard]] virtual std::optional<FormatSpec> format() const { return std::nullopt; }

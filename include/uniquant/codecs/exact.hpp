@@ -21,6 +21,7 @@ class ExactCodec final : public Codec {
   }
 
   [[nodiscard]] std::string_view name() const override { return id; }
+  [[nodiscard]] bool is_lossy() const override { return false; }
   void write(JsonWriter& /*json*/) const override {}
 
   [[nodiscard]] std::size_t chunk_length(std::size_t first) const override {

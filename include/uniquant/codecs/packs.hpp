@@ -26,17 +26,21 @@ class PackCodec final : public Codec {
       : format_(format), layout_(layout), type_(type) {}
 
   static std::shared_ptr<const Codec> read(Json parameters, const TensorInfo& tensor) {
+    const auto scale = parameters["scale"].choice(ScalarType::Float32);
+    const auto scheme = parameters["scheme"].choice(Scheme::Asymmetric);
+    if (!scale || !scheme) {
+      throw TooNew("the tensor ", quote(tensor.name), " has ", quote(parameters["scheme"].string()),
+                   " packs with ", quote(parameters["scale"].string()), " scales");
+    }
     const FormatSpec format{
         static_cast<int>(std::min<std::uint64_t>(parameters["bits"].count(), 64)),
-        static_cast<std::int64_t>(parameters["pack_size"].count()),
-        parameters["scale"].choice(ScalarType::Float32),
-        parameters["scheme"].choice(Scheme::Asymmetric)};
+        static_cast<std::int64_t>(parameters["pack_size"].count()), *scale, *scheme};
     validate(format);
     TensorInfo view = tensor;
     view.shape.clear();
     for (const Json extent : parameters["view"].items(3)) view.shape.push_back(extent.count());
     const std::optional<ScalarType> type = tensor.scalar_type();
-    if (!type || !has_sane_size(view) || view.count() != tensor.count()) {
+    if (!type || view.shape.size() != 3 || !has_sane_size(view) || view.count() != tensor.count()) {
       throw Malformed("its packs do not fit its shape or type");
     }
     const Layout layout{view.shape[0], view.shape[1], view.shape[2],
@@ -45,6 +49,7 @@ class PackCodec final : public Codec {
   }
 
   [[nodiscard]] std::string_view name() const override { return id; }
+  [[nodiscard]] bool is_lossy() const override { return true; }
   [[nodiscard]] std::optional<FormatSpec> format() const override { return format_; }
 
   void write(JsonWriter& json) const override {
@@ -122,10 +127,10 @@ class PackCodec final : public Codec {
   /// A chunk's own layout, and where its arrays start.
   struct Parts {
     Layout layout;
-    std::size_t zero_point_count;
-    std::size_t zero_points;
-    std::size_t codes;
-    std::size_t size;
+    std::size_t zero_point_count = 0;
+    std::size_t zero_points = 0;
+    std::size_t codes = 0;
+    std::size_t size = 0;
   };
 
   /// The elements of one outer index, and those of `inner` packs side by side.

@@ -9,14 +9,6 @@
 
 namespace uniquant::detail {
 
-/// A file that is sound, but needs a later release.
-class TooNew : public Error {
- public:
-  template <class... Parts>
-  explicit TooNew(const Parts&... parts)
-      : Error(text(parts...), ", which this release of uniquant does not know; upgrade it") {}
-};
-
 /// The codec that a manifest names for a tensor.
 inline std::shared_ptr<const Codec> read_codec(Json parameters, const TensorInfo& tensor) {
   constexpr std::array codecs{

@@ -65,6 +65,7 @@ inline void write_info(JsonWriter& json, const TensorInfo& info) {
   json.field("layer", info.layer);
   json.field("variable", info.variable);
   json.field("role", name_of(info.role));
+  if (info.role_is_guess) json.field("role_is_guess", true);
   json.field("dtype", info.dtype);
   json.field("shape", info.shape);
   if (info.channel_axes) {
@@ -84,9 +85,9 @@ inline void write_tensor(JsonWriter& json, const StoredTensor& tensor) {
   });
   if (tensor.error) {
     json.key("error").object([&] {
-      json.field("signal_energy", tensor.error->signal_energy);
-      json.field("error_energy", tensor.error->error_energy);
-      json.field("max_error", tensor.error->max_error);
+      json.field("signal_energy", Statistic{tensor.error->signal_energy});
+      json.field("error_energy", Statistic{tensor.error->error_energy});
+      json.field("max_error", Statistic{tensor.error->max_error});
       json.field("zeroed", tensor.error->zeroed);
     });
   }
@@ -161,11 +162,12 @@ class ManifestReader {
     TensorInfo info{json["name"].string(),
                     json["layer"].string(),
                     json["variable"].string(),
-                    json["role"].choice(Role::Unknown),
+                    json["role"].choice(Role::Unknown).value_or(Role::Unknown),
                     json["dtype"].string(),
                     json["element_size"].count(),
                     {},
                     {}};
+    info.role_is_guess = json["role_is_guess"].is_true();
     for (const Json extent : json["shape"].items()) info.shape.push_back(extent.count());
     if (!has_sane_size(info)) throw Malformed("its size is impossible");
     if (json["channel_axes"].exists()) {

@@ -54,6 +54,8 @@ struct TensorInfo {
   std::vector<std::size_t> shape;
   /// The axes that together number the output channels, if they are known.
   std::optional<Axes> channel_axes;
+  /// Whether the role was inferred from shapes alone.
+  bool role_is_guess = false;
 
   /// "classifier/kernel"
   [[nodiscard]] std::string label() const {
@@ -77,6 +79,8 @@ struct TensorInfo {
     }
     return std::nullopt;
   }
+
+  [[nodiscard]] bool is_guess() const { return role == Role::Unknown || role_is_guess; }
 
   [[nodiscard]] bool is_integer() const {
     return dtype.starts_with("int") || dtype.starts_with("uint");

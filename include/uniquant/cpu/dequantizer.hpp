@@ -12,8 +12,8 @@ struct DequantizeJob {
   const DequantizeKernels& kernels;
   Packed<const std::uint8_t> packed;
   Sink sink;
-  bool literal;
-  bool balanced;
+  bool literal = false;
+  bool balanced = true;
   bool streaming = packed.layout.size() * size_of(sink.type) >= tuning::streaming_bytes;
   Tiling tiling{packed.layout};
 };

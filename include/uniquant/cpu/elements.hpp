@@ -16,9 +16,9 @@ namespace uniquant::detail {
 /// A dense tensor is one line; a block of a matrix has one per row or column.
 template <class Byte>
 struct Elements {
-  Byte* data;
-  ScalarType type;
-  std::size_t line;
+  Byte* data = nullptr;
+  ScalarType type = ScalarType::Float32;
+  std::size_t line = 0;
   std::size_t stride = line;
 
   [[nodiscard]] constexpr bool is_dense() const noexcept { return line == stride; }

@@ -1,7 +1,8 @@
 #pragma once
 
 // Reading JSON with RapidJSON's parser, which also takes the NaN and Infinity that Python writes.
-// Its own document class knows no positions, and in the packaged release fails on current compilers.
+// Its own document class knows no positions, and in the packaged release fails on current
+// compilers.
 
 #include <rapidjson/encodedstream.h>
 #include <rapidjson/error/en.h>
@@ -10,6 +11,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -40,12 +42,13 @@ class JsonDocument {
     std::uint32_t end;
   };
 
-  using Node = std::variant<std::monostate, std::uint64_t, double, Text, Array, Object>;
+  using Node = std::variant<std::monostate, bool, std::uint64_t, double, Text, Array, Object>;
 
   /// The bytes from after a key's closing quote to the end of its value.
   struct Span {
     std::size_t begin;
     std::size_t end;
+    std::size_t owner;  ///< The node of the object that has the key.
   };
 
   /// Also notes where the objects under the key `watched` lie, so that the text can be edited.
@@ -97,7 +100,8 @@ class JsonDocument {
       return true;
     }
 
-    bool Default() { return add({}); }  // null, and the booleans that nothing here reads
+    bool Null() { return add({}); }
+    bool Bool(bool value) { return add(value); }
     bool Int(int value) { return Int64(value); }
     bool Int64(std::int64_t value) { return add(static_cast<double>(value)); }  // it is negative
     bool Uint(unsigned value) { return Uint64(value); }
@@ -121,7 +125,7 @@ class JsonDocument {
 
     bool StartObject() {
       if (key_end != 0) {
-        document.spans_.push_back({key_end, 0});
+        document.spans_.push_back({key_end, 0, open.back()});
         span_depth = open.size() + 1;
       }
       return start();
@@ -158,9 +162,11 @@ class JsonDocument {
 class Json {
  public:
   Json() = default;
-  explicit Json(const JsonDocument& document) : document_(&document) {}
+  explicit Json(const JsonDocument& document, std::size_t node = 0)
+      : document_(&document), node_(node) {}
 
   [[nodiscard]] bool exists() const { return document_ != nullptr && !is<std::monostate>(); }
+  [[nodiscard]] bool is_true() const { return is<bool>() && get<bool>(); }
   [[nodiscard]] bool is_string() const { return is<JsonDocument::Text>(); }
   [[nodiscard]] bool is_array() const { return is<JsonDocument::Array>(); }
 
@@ -196,21 +202,21 @@ class Json {
     return result;
   }
 
-  /// The items of a list of exactly `size`.
+  /// The items of a list of at least `size`.
   [[nodiscard]] std::vector<Json> items(std::size_t size) const {
     std::vector<Json> result = items();
-    require(result.size() == size, "a list of the right length");
+    require(result.size() >= size, "a long enough list");
     return result;
   }
 
   /// The enumerator, from 0 to `last`, whose `name_of` this text is.
   template <class Enum>
-  [[nodiscard]] Enum choice(Enum last) const {
+  [[nodiscard]] std::optional<Enum> choice(Enum last) const {
     const std::string name = string();
     for (int i = 0; i <= static_cast<int>(last); ++i) {
       if (name_of(static_cast<Enum>(i)) == name) return static_cast<Enum>(i);
     }
-    throw Malformed(quote(key_), " has the unknown value ", quote(name));
+    return std::nullopt;
   }
 
  private:

@@ -15,6 +15,11 @@
 
 namespace uniquant::detail {
 
+/// A number that is written to five digits, past which a sum depends on its order.
+struct Statistic {
+  double number;
+};
+
 /// Writes indented JSON in ASCII, so that it is as harmless on a terminal as in a file.
 class JsonWriter {
  public:
@@ -51,11 +56,12 @@ class JsonWriter {
     writer_.Int64(static_cast<std::int64_t>(number));
   }
 
-  /// To five digits, past which a sum depends on its order; null if it is not finite.
-  void value(std::same_as<double> auto number) {
+  /// Null if it is not finite.
+  void value(Statistic statistic) {
     std::array<char, 32> digits{};
     char* const end =
-        std::to_chars(digits.begin(), digits.end(), number, std::chars_format::general, 5).ptr;
+        std::to_chars(digits.begin(), digits.end(), statistic.number, std::chars_format::general, 5)
+            .ptr;
     const std::string_view written(digits.data(), static_cast<std::size_t>(end - digits.data()));
     const std::string_view json = written.find('n') == std::string_view::npos ? written : "null";
     writer_.RawValue(json.data(), json.size(), rapidjson::kNumberType);

@@ -58,6 +58,7 @@ struct ZipMember {
 /// Reads members one after another, and checks their CRC-32. For one thread.
 class ZipReader {
  public:
+  /// For a whole file.
   explicit ZipReader(Region file) : file_(std::move(file)) { rewind(); }
   ZipReader(const ZipReader&) = delete;
   ZipReader& operator=(const ZipReader&) = delete;

@@ -9,7 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "uniquant/adapters/table.hpp"
+#include "uniquant/adapters/adapter.hpp"
+#include "uniquant/container/container.hpp"
 #include "uniquant/model/pipeline.hpp"
 #include "uniquant/model/policy.hpp"
 
@@ -18,11 +19,10 @@ namespace uniquant::detail {
 class ModelEncoder {
  public:
   /// Reads what the model holds, but not yet the values, and plans.
-  ModelEncoder(const fs::path& path, const ModelOptions& options)
+  ModelEncoder(const Adapter& adapter, const fs::path& path, const ModelOptions& options)
       : options_(options), workers_(options.threads) {
     const FormatSpec format{options.quant_size.value_or(4), options.pack_size.value_or(32)};
     validate(format);
-    const Adapter& adapter = adapter_for_model(path);
     source_ = adapter.read(path, {options.keep_optimizer});
     manifest_.format = adapter.format;
     manifest_.notes = source_.notes;
@@ -150,7 +150,7 @@ class ModelEncoder {
     ProgressMeter meter(options_.progress, tensors);
     meter.advance(0);
     const auto lossy_type = [](const StoredTensor& tensor) {
-      return tensor.codec->name() == ExactCodec::id ? std::nullopt : tensor.info.scalar_type();
+      return tensor.codec->is_lossy() ? tensor.info.scalar_type() : std::nullopt;
     };
     for_each_chunk(
         tensors, all_tensors(), workers_, meter,

@@ -3,9 +3,11 @@
 // Which codec each tensor of a network gets.
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "uniquant/adapters/adapter.hpp"
 #include "uniquant/container/manifest.hpp"
@@ -16,8 +18,8 @@ namespace uniquant::detail {
 /// convolutional network's predictions 2 to 7 times.
 inline constexpr std::size_t small_tensor = 4096;
 
-/// Along the inputs of one output channel if they fill a pack, so that the stored kernel can be
-/// multiplied as it is. Otherwise in stored order.
+/// Along the inputs of one output channel if they fill a pack, or 32, so that the stored kernel can
+/// be multiplied as it is. Otherwise in stored order.
 inline Layout layout_for(const TensorInfo& tensor, std::size_t pack_size) {
   const Layout stored_order{1, tensor.count(), 1, pack_size};
   if (!tensor.channel_axes) return stored_order;
@@ -26,24 +28,31 @@ inline Layout layout_for(const TensorInfo& tensor, std::size_t pack_size) {
   const Layout along_inputs =
       last == rank ? Layout{1, tensor.count({0, first}), tensor.count({first, rank}), pack_size}
                    : Layout{tensor.count({0, last}), tensor.count({last, rank}), 1, pack_size};
-  return along_inputs.axis >= pack_size ? along_inputs : stored_order;
+  return along_inputs.axis >= std::min<std::size_t>(pack_size, 32) ? along_inputs : stored_order;
 }
 
-/// Trained kernels have both signs. Variances, gains and masks do not, and must not be rounded.
-inline bool has_both_signs(const SourceTensor& tensor, ScalarType type) {
-  constexpr std::size_t places = 8;
-  bool negative = false;
-  bool positive = false;
-  for (std::size_t place = 0; place < places; ++place) {
-    const std::size_t first = tensor.info.count() / places * place;
-    const std::string sample = tensor.bytes.peek(small_tensor, first * size_of(type));
+/// Whether a sample looks like trained weights: both signs, and no giants. Variances, gains and
+/// masks do not, and rounding them breaks a model while their signal to noise looks fine.
+inline bool looks_like_weights(const SourceTensor& tensor, ScalarType type) {
+  constexpr std::size_t places = 16;
+  constexpr std::size_t values_per_place = 512;
+  constexpr float giant = 1000;
+  std::vector<float> magnitudes;
+  std::size_t negative = 0;
+  const std::size_t step = std::max(ceil_div(tensor.info.count(), places), values_per_place);
+  for (std::size_t first = 0; first < tensor.info.count(); first += step) {
+    const std::string sample =
+        tensor.bytes.peek(values_per_place * size_of(type), first * size_of(type));
     for (std::size_t i = 0; i < sample.size(); i += size_of(type)) {
       const float value = read_element(type, &bytes_of(sample)[i]);
-      if (scalar::magnitude_of(value) != 0)
-        (scalar::as_bits(value) < 0 ? negative : positive) = true;
+      if (scalar::magnitude_of(value) < smallest_normal || !scalar::is_finite(value)) continue;
+      magnitudes.push_back(std::abs(value));
+      if (value < 0) ++negative;
     }
   }
-  return negative && positive;
+  if (20 * std::min(negative, magnitudes.size() - negative) <= magnitudes.size()) return false;
+  std::sort(magnitudes.begin(), magnitudes.end());
+  return magnitudes.back() < giant * std::min(1.0F, magnitudes[magnitudes.size() / 2]);
 }
 
 /// Empty if the tensor is to be quantized.
@@ -70,12 +79,13 @@ inline std::string_view reason_to_keep(const SourceTensor& tensor) {
   const std::optional<ScalarType> type = info.scalar_type();
   if (!type) return "not a floating-point type";
   if (info.count() == 0) return "empty";
-  if (info.role != Role::Unknown) return {};
-  const auto long_axes =
-      std::count_if(info.shape.begin(), info.shape.end(), [](std::size_t n) { return n > 1; });
-  if (long_axes < 2) return "unknown role, not a matrix";
-  if (info.count() < small_tensor) return "unknown role, small";
-  return has_both_signs(tensor, *type) ? "" : "unknown role, values of one sign";
+  if (info.role == Role::Unknown) {
+    const auto is_long = [](std::size_t extent) { return extent > 1; };
+    if (std::count_if(info.shape.begin(), info.shape.end(), is_long) < 2)
+      return "unknown role, not a matrix";
+    if (info.count() < small_tensor) return "unknown role, small";
+  }
+  return info.is_guess() && !looks_like_weights(tensor, *type) ? "values unlike a kernel's" : "";
 }
 
 inline void keep_exact(StoredTensor& tensor, std::string_view reason) {
@@ -91,8 +101,7 @@ inline StoredTensor plan(const SourceTensor& source, FormatSpec format) {
     keep_exact(tensor, reason);
     return tensor;
   }
-  tensor.reason = tensor.info.role == Role::Unknown ? "unknown role, taken for a kernel"
-                                                    : name_of(tensor.info.role);
+  tensor.reason = tensor.info.is_guess() ? "taken for a kernel" : name_of(tensor.info.role);
   if (tensor.info.count() < small_tensor) {
     format.bits = 8;
     tensor.reason = "under 4096 values";

@@ -57,9 +57,9 @@ struct Report {
     json.field("source_bytes", tensor.size_bytes());
     if (!report.output.empty()) json.field("stored_bytes", tensor.stored_bytes);
     if (!tensor.error) return;
-    json.field("sqnr_db", tensor.error->sqnr());
-    json.field("mse", tensor.error->mse());
-    json.field("max_error", tensor.error->max_error);
+    json.field("sqnr_db", detail::Statistic{tensor.error->sqnr()});
+    json.field("mse", detail::Statistic{tensor.error->mse()});
+    json.field("max_error", detail::Statistic{tensor.error->max_error});
     json.field("zeroed", tensor.error->zeroed);
   };
   json.object([&] {
@@ -69,7 +69,7 @@ struct Report {
     if (!report.output.empty()) {
       json.field("output", report.output.string());
       json.field("output_bytes", report.output_bytes);
-      json.field("bits_per_parameter", report.bits_per_parameter());
+      json.field("bits_per_parameter", detail::Statistic{report.bits_per_parameter()});
     }
     json.field("parameters", report.parameters());
     json.field("left_out_tensors", report.left_out_tensors);

@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "uniquant/adapters/table.hpp"
+#include "uniquant/adapters/adapter.hpp"
+#include "uniquant/container/container.hpp"
 #include "uniquant/model/pipeline.hpp"
 
 namespace uniquant::detail {
@@ -23,7 +24,7 @@ class ModelRestorer {
     skeleton_.open(container.member(skeleton_member));
   }
 
-  void save(const fs::path& target, bool overwrite) {
+  void save(const Adapter& adapter, const fs::path& target, bool overwrite) {
     RestoredFiles files{
         {}, {}, [this](std::size_t file, const ByteSink& sink) { write(file, sink); }};
     for (const StoredFile& file : manifest_.files) {
@@ -32,14 +33,13 @@ class ModelRestorer {
     }
     Output output(target, {overwrite, container_.file().file->permissions(),
                            [this](const fs::path& path) { protect_sources(path); }});
-    adapter_for(container_).write(files, output);
+    adapter.write(files, output);
     skeleton_.close();
     output.commit();
   }
 
   /// Does all that restoring does, but write.
   void verify() {
-    adapter_for(container_);
     for (std::size_t file = 0; file < manifest_.files.size(); ++file) write(file, [](ByteSpan) {});
     skeleton_.close();
     // Only other programs use this checksum.

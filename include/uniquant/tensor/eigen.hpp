@@ -76,8 +76,8 @@ struct TensorTraits<T> {
   }
 
   static Shape shape_of(const T& object) {
-    if (T::IsVectorAtCompileTime) return {static_cast<std::size_t>(object.size())};
-    return {static_cast<std::size_t>(object.rows()), static_cast<std::size_t>(object.cols())};
+    if (T::IsVectorAtCompileTime) return {object.size()};
+    return {object.rows(), object.cols()};
   }
 
   static std::pair<Eigen::Index, Eigen::Index> extents_for(const Shape& shape) {

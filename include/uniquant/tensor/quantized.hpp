@@ -118,7 +118,7 @@ class QuantizedBase {
 
   struct About {
     FormatSpec format;
-    Shape shape{0};
+    Shape shape{0U};
     Order order = Order::RowMajor;
     int axis = -1;
     Layout layout;

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 #include <iterator>
 #include <ostream>
+#include <ranges>
+#include <type_traits>
 
 #include "uniquant/error.hpp"
 #include "uniquant/pack/layout.hpp"
@@ -25,13 +27,22 @@ class Shape {
   static constexpr std::size_t max_rank = 16;
 
   Shape() = default;
-  Shape(std::initializer_list<std::size_t> extents) : Shape(extents.begin(), extents.end()) {}
+
+  // NOLINTBEGIN(*-explicit-*): a shape is written as {rows, cols}, or given as a vector
+  template <std::integral... Extents>
+    requires(sizeof...(Extents) <= max_rank)
+  Shape(Extents... extents) : extents_{checked(extents)...}, rank_(sizeof...(Extents)) {}
+
+  template <std::ranges::input_range Extents>
+    requires std::integral<std::ranges::range_value_t<Extents>>
+  Shape(const Extents& extents) : Shape(std::ranges::begin(extents), std::ranges::end(extents)) {}
+  // NOLINTEND(*-explicit-*)
 
   template <std::input_iterator Iterator>
   Shape(Iterator first, Iterator last) {
     for (; first != last; ++first) {
       if (rank_ == max_rank) throw OptionError("a tensor has at most 16 axes");
-      extents_[rank_++] = static_cast<std::size_t>(*first);
+      extents_[rank_++] = checked(*first);
     }
   }
 
@@ -53,6 +64,14 @@ class Shape {
   friend bool operator==(const Shape&, const Shape&) = default;
 
  private:
+  template <std::integral Extent>
+  static std::size_t checked(Extent extent) {
+    if constexpr (std::is_signed_v<Extent>) {
+      if (extent < 0) throw OptionError("an extent cannot be negative");
+    }
+    return static_cast<std::size_t>(extent);
+  }
+
   std::array<std::size_t, max_rank> extents_{};
   std::size_t rank_ = 0;
 };

@@ -73,8 +73,9 @@ inline bool is_vector(const Shape& shape) {
 
 /// Shapes match if they are equal, or are vectors of one length.
 inline void check_shapes(const Shape& expected, const Shape& given) {
-  if (given != expected &&
-      !(is_vector(expected) && is_vector(given) && given.count() == expected.count())) {
+  const bool same_vector =
+      is_vector(expected) && is_vector(given) && given.count() == expected.count();
+  if (given != expected && !same_vector) {
     throw OptionError("expected a tensor of the shape ", expected, ", not ", given);
   }
 }

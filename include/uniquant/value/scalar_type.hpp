@@ -7,10 +7,12 @@
 #include <type_traits>
 
 // Only named here, so that formats can be spelled in code that does not include Eigen.
-namespace Eigen {  // NOLINT(readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming)
+namespace Eigen {
 struct half;
 struct bfloat16;
 }  // namespace Eigen
+// NOLINTEND(readability-identifier-naming)
 
 namespace uniquant {
 

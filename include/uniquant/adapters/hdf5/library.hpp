@@ -140,7 +140,8 @@ class Attribute {
   [[nodiscard]] std::string text() const {
     if (count_ != 1 || H5Tget_class(type_) != H5T_STRING) return {};
     const char* characters = value_.data();
-    if (H5Tis_variable_str(type_) > 0) std::memcpy(&characters, value_.data(), sizeof characters);
+    if (H5Tis_variable_str(type_) > 0)
+      std::memcpy(static_cast<void*>(&characters), value_.data(), sizeof characters);
     return characters == nullptr ? "" : characters;
   }
 

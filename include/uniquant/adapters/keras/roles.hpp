@@ -85,68 +85,96 @@ inline void label_all(Variables variables, Role role,
   }
 }
 
-/// False, and no change, unless the variables are these kernels and at most a bias.
-inline bool label_kernels(Variables variables, const std::vector<Kernel>& kernels) {
-  if (kernels.empty() || variables.size() < kernels.size() || variables.size() > kernels.size() + 1)
-    return false;
+/// Whether the variables are these kernels and at most a bias. A custom class may have a familiar
+/// name and other variables.
+inline bool fits(Variables variables, const std::vector<Kernel>& kernels) {
+  if (kernels.empty() || variables.size() < kernels.size()) return false;
+  const Variables matrices = variables.first(kernels.size());
+  const auto is_matrix = [](const TensorInfo* variable) { return variable->shape.size() >= 2; };
+  if (!std::all_of(matrices.begin(), matrices.end(), is_matrix)) return false;
+  if (variables.size() == kernels.size()) return true;
+  const std::vector<std::size_t>& bias = variables.back()->shape;
+  const bool is_gru_bias = bias.size() == 2 && bias[0] == 2;
+  return variables.size() == kernels.size() + 1 && kernels[0].channels != Channels::First &&
+         (bias.size() < matrices.back()->shape.size() || is_gru_bias);
+}
+
+inline void label_kernels(Variables variables, const std::vector<Kernel>& kernels) {
   for (std::size_t i = 0; i < kernels.size(); ++i) {
-    if (variables[i]->shape.size() < 2) return false;
-  }
-  const bool is_table = kernels[0].channels == Channels::First;
-  if (variables.size() > kernels.size()) {
-    if (is_table) return false;
-    label(*variables.back(), Role::Bias, "bias");
-  }
-  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    const bool is_table = kernels[i].channels == Channels::First;
     label(*variables[i], is_table ? Role::Embedding : Role::Kernel, kernels[i].name);
     variables[i]->channel_axes = axes_of(kernels[i].channels, *variables[i], *variables.back());
+  }
+  if (variables.size() > kernels.size()) label(*variables.back(), Role::Bias, "bias");
+}
+
+inline bool is_count(const TensorInfo& variable) {
+  return variable.is_integer() && variable.shape.empty();
+}
+
+/// Keras's own int8 and int4 have a kernel of bytes; its float8 adds three scales, each followed by
+/// a history.
+inline bool is_quantized_by_keras(Variables variables) {
+  const auto is_kernel = [](const TensorInfo* variable) {
+    return variable->dtype.ends_with("int8") && variable->shape.size() >= 2;
+  };
+  if (std::any_of(variables.begin(), variables.end(), is_kernel)) return true;
+  if (variables.size() != 7 && variables.size() != 8) return false;
+  for (std::size_t i = 0; i < 6; ++i) {
+    if (variables.last(6)[i]->shape.size() != i % 2) return false;
   }
   return true;
 }
 
-/// Optimizers start with their step count.
-inline bool is_step_count(const TensorInfo& variable) {
-  return variable.is_integer() && variable.shape.empty();
+/// Normalization layers have variables of one shape, and the one that adapts has a count after
+/// them.
+inline bool is_normalization(std::string_view kind, Variables variables) {
+  const bool adapts = variables.size() == 3 && is_count(*variables[2]);
+  const auto has_first_shape = [&](const TensorInfo* variable) {
+    return variable->shape == variables[0]->shape || variable->shape.empty();
+  };
+  return (adapts || kind.ends_with("normalization") || kind.ends_with("norm")) &&
+         std::all_of(variables.begin(), variables.end(), has_first_shape);
 }
 
-/// Keras's own int8 and int4 have an integer kernel; its float8 adds six scales and histories.
-inline bool is_quantized_by_keras(std::string_view kind, Variables variables) {
-  if (kernels_of(kind).empty() && kind != "reversibleembedding") {
-    return variables[0]->dtype.ends_with("int8") && variables[0]->shape.size() >= 2;
-  }
-  return variables.size() >= 7 || std::any_of(variables.begin(), variables.end(),
-                                              [](const TensorInfo* v) { return v->is_integer(); });
+inline std::vector<std::string_view> normalization_names(std::string_view kind) {
+  if (kind == "batchnormalization") return {"gamma", "beta", "moving_mean", "moving_variance"};
+  if (kind == "layernormalization" || kind == "groupnormalization") return {"gamma", "beta"};
+  if (kind == "normalization") return {"mean", "variance", "count"};
+  return {};
 }
 
-/// In a class that is not known, only a kernel followed by its bias is recognised.
+/// In a class that is not known, a tensor that is followed by its bias is taken for a kernel.
 inline void label_custom(Variables variables) {
   for (std::size_t i = 0; i + 1 < variables.size(); ++i) {
-    if (variables[i]->role != Role::Unknown || !is_bias_of(*variables[i + 1], *variables[i]))
-      continue;
-    variables[i]->channel_axes = axes_of(Channels::LikeBias, *variables[i], *variables[i + 1]);
-    variables[i + 1]->role = Role::Bias;
-    if (variables.size() == 2) label_kernels(variables, {{"kernel", Channels::LikeBias}});
+    TensorInfo& kernel = *variables[i];
+    TensorInfo& bias = *variables[i + 1];
+    if (kernel.role != Role::Unknown || !is_bias_of(bias, kernel)) continue;
+    label(kernel, Role::Kernel, variables.size() == 2 ? "kernel" : std::string(kernel.variable));
+    label(bias, Role::Bias, variables.size() == 2 ? "bias" : std::string(bias.variable));
+    kernel.role_is_guess = bias.role_is_guess = true;
+    // With as many inputs as outputs, a convolution could be a transposed one.
+    const std::size_t rank = kernel.shape.size();
+    if (rank == 2 || bias.shape.size() > 1 || kernel.shape[rank - 1] != kernel.shape[rank - 2]) {
+      kernel.channel_axes = axes_of(Channels::LikeBias, kernel, bias);
+    }
   }
 }
 
 /// Labels the variables of one layer, given in their order.
 inline void assign_roles(std::string_view kind, Variables variables) {
-  if (is_quantized_by_keras(kind, variables)) return label_all(variables, Role::Prequantized);
-  if (label_kernels(variables, kernels_of(kind))) return;
-  if (kind == "batchnormalization") {
-    return label_all(variables, Role::Normalization,
-                     {"gamma", "beta", "moving_mean", "moving_variance"});
+  if (is_quantized_by_keras(variables)) return label_all(variables, Role::Prequantized);
+  if (const auto kernels = kernels_of(kind); fits(variables, kernels)) {
+    return label_kernels(variables, kernels);
   }
-  if (kind == "normalization")
-    return label_all(variables, Role::Normalization, {"mean", "variance", "count"});
-  if (kind == "layernormalization" || kind == "groupnormalization") {
-    return label_all(variables, Role::Normalization, {"gamma", "beta"});
+  if (is_normalization(kind, variables)) {
+    return label_all(variables, Role::Normalization, normalization_names(kind));
   }
-  if (kind.ends_with("normalization") || kind.ends_with("norm"))
-    return label_all(variables, Role::Normalization);
   if (kind == "prelu") return label_all(variables, Role::Activation, {"alpha"});
-  if (is_step_count(*variables[0]) && variables.size() > 1)
-    return label_all(variables, Role::Optimizer);
+  if (kind == "spectralnormalization" && variables.size() == 2 && variables[0]->shape.size() >= 2) {
+    label_kernels(variables.first(1), {{"kernel", Channels::Last}});  // the wrapped layer's, again
+    return label(*variables[1], Role::Normalization, "vector_u");
+  }
   label_custom(variables);
 }
 

@@ -3,7 +3,9 @@
 // A weights file of Keras 3, or of Keras 2.13 and later: each dataset is <object>/vars/<variable>.
 
 #include <algorithm>
+#include <array>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,13 +20,29 @@ inline bool is_under(const std::string& path, const std::string& attribute) {
   return ('/' + path + '/').find('/' + attribute + '/') != std::string::npos;
 }
 
-/// The optimizer of the model, or of a compiled model inside it. A layer could have that name too,
-/// but would not start with a step count.
+inline bool names_an_optimizer(const std::string& name) {
+  constexpr std::array classes{"adadelta", "adafactor", "adagrad", "adam", "adamax",
+                               "adamw",    "ftrl",      "lamb",    "lion", "muon",
+                               "nadam",    "rmsprop",   "sgd"};
+  const std::string kind = kind_of(split_counter(name).first);
+  return kind.find("optimi") != std::string::npos ||
+         std::find(classes.begin(), classes.end(), kind) != classes.end();
+}
+
+/// The optimizer of the model, of a compiled model inside it, or one of a GAN's. Leaving out a
+/// layer would lose it, so it takes all three: the name, a step count first, and nothing else
+/// inside.
 inline bool is_optimizer(const std::string& path, hid_t group) {
-  if (!is_under(with_slashes(path), "optimizer")) return false;
   const auto variables = hdf5::open_child(group, "vars");
-  const auto first = variables ? hdf5::open_child(*variables, "0") : std::nullopt;
-  return first && H5Iget_type(*first) == H5I_DATASET && is_step_count(hdf5::describe(*first));
+  if (!variables || !(names_an_optimizer(fs::path(with_slashes(path)).filename().string()) ||
+                      names_an_optimizer(hdf5::text_attribute(*variables, "name")))) {
+    return false;
+  }
+  for (const hdf5::Link& child : hdf5::links_of(group)) {
+    if (child.name != "vars" && !names_an_optimizer(child.name)) return false;
+  }
+  const auto first = hdf5::open_child(*variables, "0");
+  return first && H5Iget_type(*first) == H5I_DATASET && is_count(hdf5::describe(*first));
 }
 
 inline void refuse_legacy(const fs::path& path, hid_t root) {
@@ -37,7 +55,8 @@ inline void refuse_legacy(const fs::path& path, hid_t root) {
 }
 
 /// Sets the layer, the variable and the role of each tensor, and puts them in the model's order.
-inline void label_tensors(std::vector<SourceTensor>& tensors, const LayerIndex& index) {
+inline void label_tensors(std::vector<SourceTensor>& tensors, const LayerIndex& index,
+                          const std::set<std::string>& optimizers) {
   std::map<std::string, std::vector<TensorInfo*>> by_object;
   for (SourceTensor& tensor : tensors) {
     const std::string path = '/' + with_slashes(tensor.info.name);
@@ -57,7 +76,9 @@ inline void label_tensors(std::vector<SourceTensor>& tensors, const LayerIndex& 
       variables[i]->layer = layer.name;
       positions[variables[i]->name] = {layer.position, i};
     }
-    if (is_under(path, "metrics")) {
+    if (optimizers.contains(path)) {
+      label_all(variables, Role::Optimizer);
+    } else if (is_under(path, "metrics")) {
       label_all(variables, Role::Metric);
     } else {
       assign_roles(layer.kind, variables);
@@ -72,16 +93,19 @@ inline void label_tensors(std::vector<SourceTensor>& tensors, const LayerIndex& 
 /// `config` may be missing.
 inline hdf5::Parts split_weights(const Region& file, const fs::path& shown_as, Json config,
                                  const ReadOptions& options) {
+  std::set<std::string> optimizers;
   hdf5::Parts parts =
       hdf5::Splitter::split(file, shown_as, [&](const std::string& path, hid_t group) {
         if (path.empty()) refuse_legacy(shown_as, group);
-        return !options.keep_optimizer && is_optimizer(path, group);
+        if (path.empty() || !is_optimizer(path, group)) return false;
+        optimizers.insert(with_slashes(valid_utf8(path)));
+        return !options.keep_optimizer;
       });
   const auto is_vars = [](const auto& group) { return is_under(group.first, "vars"); };
   if (std::none_of(parts.groups.begin(), parts.groups.end(), is_vars)) {
     throw file_error(shown_as, "is an HDF5 file, but holds no Keras weights");
   }
-  label_tensors(parts.tensors, LayerIndex(parts.groups, config));
+  label_tensors(parts.tensors, LayerIndex(parts.groups, config), optimizers);
   return parts;
 }
 

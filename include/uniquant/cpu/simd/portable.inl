@@ -29,7 +29,7 @@ using Lanes = std::array<T, lanes>;
 
 template <class V>
 V load(const void* from) {
-  V vector;
+  V vector{};
   std::memcpy(static_cast<void*>(&vector), from, sizeof vector);
   return vector;
 }
@@ -45,13 +45,14 @@ template <class To, class From, std::size_t Count = lanes, std::invocable<From> 
 void map_lanes(void* to, const void* from, Operation operation) {
   const auto before = load<std::array<From, Count>>(from);
   std::array<To, Count> after;  // NOLINT(*-member-init)
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): the bytes are numbers
   for (std::size_t i = 0; i < Count; ++i) after[i] = static_cast<To>(operation(before[i]));
   store(to, after);
 }
 
 template <class V, class From, std::invocable<From> Operation = std::identity>
 V load_mapped(const void* from, Operation operation = {}) {
-  V vector;
+  V vector{};
   map_lanes<typename V::Lane, From>(&vector, from, operation);
   return vector;
 }
