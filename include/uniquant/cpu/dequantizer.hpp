@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "uniquant/cpu/prefetch_plan.hpp"
 #include "uniquant/cpu/staging.hpp"
 
 namespace uniquant::detail {
@@ -105,6 +106,7 @@ class Dequantizer {
       const std::size_t count = run.lead + runs.width;
       const std::uint8_t* const from = job_.packed.codes + run.first_byte;
       std::uint8_t* const to = codes_.data() + row * runs.width;
+      if (job_.streaming) prefetch_codes(from, runs, format().bits);
       if (!run.exact) std::memcpy(dense_.data(), from, packed_size(count, format().bits));
       // The codes that lead the run land on the end of the row before, which is put back.
       std::uint64_t previous = 0;

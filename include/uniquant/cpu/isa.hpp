@@ -21,7 +21,7 @@ enum class Isa : std::uint8_t { Portable, Avx2, Avx512 };
 
 namespace detail {
 
-inline Isa detect_isa() noexcept {
+[[gnu::cold]] inline Isa detect_isa() noexcept {
 #if defined(__x86_64__) && defined(__GNUC__)
   __builtin_cpu_init();  // we may be called from a static initializer
   // Every processor with both also has F16C, which clang 14 cannot ask about.
@@ -34,7 +34,7 @@ inline Isa detect_isa() noexcept {
 #endif
 }
 
-inline Isa parse_isa_cap(const char* text) {
+[[gnu::cold]] inline Isa parse_isa_cap(const char* text) {
   if (text == nullptr || *text == '\0') return Isa::Avx512;
   std::string name = text;
   for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));

@@ -52,6 +52,13 @@ struct Decoders {
   bool may_overflow = false;
 };
 
+/// Any address will do.
+inline void prefetch([[maybe_unused]] std::uintptr_t address) noexcept {
+#ifdef __GNUC__
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(*-no-int-to-ptr)
+#endif
+}
+
 /// What a kernel prefetches for a later tile while it works on the values of this one.
 struct Lookahead {
   std::uintptr_t address;

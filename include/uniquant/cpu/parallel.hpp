@@ -3,10 +3,10 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <atomic>
+#include <concepts>
 #include <condition_variable>
 #include <cstddef>
 #include <exception>
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -23,7 +23,7 @@ inline std::size_t core_count() {
 }
 
 /// Started on first use and never destroyed, so that it works from destructors at exit.
-inline Eigen::ThreadPoolInterface& shared_pool() {
+[[gnu::cold]] inline Eigen::ThreadPoolInterface& shared_pool() {
   static auto* const pool = new Eigen::ThreadPool(std::max(1, static_cast<int>(core_count()) - 1));
   return *pool;
 }
@@ -54,13 +54,18 @@ class Workers {
   /// start, and it is thrown here once the others have ended.
   template <std::invocable<std::size_t> Task>
   void for_each(std::size_t tasks, const Task& task) const {
-    if (count_ > 1 && tasks > 1) return share(tasks, std::cref(task));
+    if (count_ > 1 && tasks > 1) {
+      return share(tasks, &task, [](const void* erased, std::size_t i) { (*static_cast<const Task*>(erased))(i); });
+    }
     for (std::size_t i = 0; i < tasks; ++i) task(i);
   }
 
  private:
+  using Call = void (*)(const void* task, std::size_t);
+
   struct Queue {
-    std::function<void(std::size_t)> task;
+    const void* task = nullptr;
+    Call call = nullptr;
     std::size_t tasks = 0;
     std::atomic<std::size_t> next = 0;
     std::mutex mutex;
@@ -74,7 +79,7 @@ class Workers {
       lock.unlock();
       std::exception_ptr failure;
       try {
-        for (std::size_t i = next++; i < tasks; i = next++) task(i);
+        for (std::size_t i = next++; i < tasks; i = next++) call(task, i);
       } catch (...) {
         next = tasks;
         failure = std::current_exception();
@@ -87,9 +92,10 @@ class Workers {
 
   // The caller waits only for helpers that have started, so a busy pool, a call from one of its
   // threads or a fork cannot block it.
-  void share(std::size_t tasks, std::function<void(std::size_t)> task) const {
+  [[gnu::cold]] void share(std::size_t tasks, const void* task, Call call) const {
     const auto queue = std::make_shared<Queue>();
-    queue->task = std::move(task);
+    queue->task = task;
+    queue->call = call;
     queue->tasks = tasks;
     Eigen::ThreadPoolInterface& pool = pool_ != nullptr ? *pool_ : shared_pool();
     for (std::size_t i = 1; i < std::min(count_, tasks); ++i) {

@@ -36,7 +36,7 @@ struct Strip {
 struct Bounds {  // NOLINT(*-member-init): `starts` is filled as far as it is used
   std::size_t packs = 0;
   std::size_t full_size = 0;  ///< The length of every pack, or 0 if one is short.
-  std::size_t any_start = 0;  ///< The bitwise or of `starts`.
+  std::size_t any_start = 0;  ///< Has a low bit set if one of `starts` has.
   std::array<std::size_t, tuning::strip_packs + 1> starts;
 
   [[nodiscard]] constexpr std::size_t start(std::size_t pack) const noexcept {
@@ -118,14 +118,18 @@ class Tiling {
     if (full && bounds.full_size != 0 && bounds.packs == strip.packs) return;
     bounds.packs = strip.packs;
     bounds.full_size = full ? pack_size_ : 0;
-    bounds.starts[0] = 0;
-    bounds.starts[strip.packs] = bounds.any_start = strip.values.width;
-    std::size_t left_in_axis = axis_ - strip.first_pack % packs_per_axis_ * pack_size_;
-    for (std::size_t pack = 1; pack < strip.packs; ++pack) {
-      const std::size_t length = std::min(pack_size_, left_in_axis);
-      left_in_axis = left_in_axis == length ? axis_ : left_in_axis - length;
-      bounds.any_start |= bounds.starts[pack] = bounds.starts[pack - 1] + length;
+    std::size_t any_start = strip.values.width;
+    std::size_t start = 0;
+    std::size_t in_axis = strip.first_pack % packs_per_axis_;
+    for (std::size_t pack = 0; pack < strip.packs; in_axis = 0) {
+      const std::size_t next_axis = start + axis_ - in_axis * pack_size_;
+      const std::size_t end = std::min(strip.packs, pack + packs_per_axis_ - in_axis);
+      any_start |= start | (end - pack > 1 ? pack_size_ : 0);
+      for (; pack < end; ++pack, start += pack_size_) bounds.starts[pack] = start;
+      start = next_axis;
     }
+    bounds.starts[strip.packs] = strip.values.width;
+    bounds.any_start = any_start;
   }
 
   [[nodiscard]] constexpr Panel panel(std::size_t tile) const noexcept {

@@ -42,11 +42,7 @@ class Buffer {
 
   /// Sets the size and forgets the contents. Allocates only to grow.
   void reset(std::size_t size) {
-    if (size > capacity_) {
-      data_.reset(new std::uint8_t[size]);
-      capacity_ = size;
-      expect_to_fill(data(), size);
-    }
+    if (size > capacity_) grow(size);
     size_ = size;
   }
 
@@ -57,6 +53,12 @@ class Buffer {
   [[nodiscard]] std::span<const std::uint8_t> span() const noexcept { return {data(), size_}; }
 
  private:
+  [[gnu::noinline]] void grow(std::size_t size) {
+    data_.reset(new std::uint8_t[size]);
+    capacity_ = size;
+    expect_to_fill(data(), size);
+  }
+
   void swap(Buffer& other) noexcept {
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);

@@ -77,7 +77,7 @@ class Shape {
 };
 
 /// Prints "[3, 4]".
-inline std::ostream& operator<<(std::ostream& stream, const Shape& shape) {
+[[gnu::cold]] inline std::ostream& operator<<(std::ostream& stream, const Shape& shape) {
   stream << '[';
   for (std::size_t i = 0; i < shape.rank(); ++i) stream << (i == 0 ? "" : ", ") << shape[i];
   return stream << ']';

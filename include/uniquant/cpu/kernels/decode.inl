@@ -18,7 +18,7 @@ template <AnyFormat F>
     const Floats scale = i + lanes <= packs
                              ? load_as(format.scale_type, scales + i * scale_size)
                              : load_few(format.scale_type, scales + i * scale_size, packs - i);
-    const Ints zero_point = symmetric ? splat(0) : load_bytes(staged_zero_points.data() + i) & 0xff;
+    const Ints zero_point = symmetric ? splat(0) : load_bytes<1>(staged_zero_points.data() + i)[0] & 0xff;
     const Decoder decoder = decoder_of(format, scale, zero_point, literal, balanced);
     store(decoders.step.data() + i, decoder.step);
     store(decoders.origin.data() + i, decoder.origin - code_bias(format));
@@ -33,11 +33,12 @@ template <AnyFormat F>
 template <std::size_t Vectors, class DecoderAt>
 void decode_vectors(const std::uint8_t* codes, std::size_t first, const DecoderAt& decoder_at,
                     bool streamed, std::uint8_t* values) {
+  const auto levels = load_bytes<Vectors>(codes + first);
   std::array<Floats, Vectors> decoded;  // NOLINT(*-member-init)
 #pragma GCC unroll 4
   for (std::size_t k = 0; k < Vectors; ++k) {
     const Decoder decoder = decoder_at(first + k * lanes);
-    decoded[k] = scaled(load_bytes(codes + first + k * lanes) - decoder.origin, decoder.step);
+    decoded[k] = scaled(levels[k] - decoder.origin, decoder.step);
   }
   std::uint8_t* const to = values + first * sizeof(float);
   if (has_streaming && streamed) {
@@ -77,8 +78,8 @@ template <AnyFormat F>
   };
   std::size_t pack = 0;
   if_fixed_size<F>(bounds, [&](auto size) {
-    if (streamed || (!adds_offset<F> && !decoders.centered)) return;
-    for (; pack < packs; ++pack) decode(!adds_offset<F>, false, pack, pack * size, size);
+    if (!adds_offset<F> && !decoders.centered) return;
+    for (; pack < packs; ++pack) decode(!adds_offset<F>, streamed, pack, pack * size, size);
   });
   for (; pack < packs; ++pack)
     decode(false, streamed, pack, bounds.start(pack), bounds.length(pack));

@@ -101,13 +101,14 @@ template <AnyFormat F>
     std::size_t done = 0;
     for (; done + block <= length || (done + block / 2 < length && i + block <= width);
          done += block, i += block) {
-      prefetch_block(ahead, i);
+      prefetch_block(ahead, done);
       encode_vectors<block / lanes>(format, divide, values + i * sizeof(float), same, codes + i);
     }
-    if (done < length) prefetch(ahead.at(i));
+    if (done < length) prefetch(ahead.at(done));
     for (; done < length; done += lanes, i += lanes) {
       encode_vectors<1>(format, divide, values + i * sizeof(float), same, codes + i);
     }
+    ahead = ahead.from(length);
   };
   std::size_t pack = 0;
   if_fixed_size<F>(bounds, [&](auto size) {

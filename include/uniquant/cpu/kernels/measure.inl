@@ -48,15 +48,17 @@ template <AnyFormat F>
 [[gnu::flatten]] void measure_packs(const std::uint8_t* values, const Bounds& bounds,
                                     Lookahead ahead, Extents& extents) {
   const std::size_t packs = bounds.packs;
+  const Lookahead start_ahead = ahead;
   std::size_t first = 0;
   if_fixed_size<F>(bounds, [&](auto size) {
     for (; size <= block && first + lanes <= packs; first += lanes) {
       std::array<Ints, lanes> low;   // NOLINT(*-member-init)
       std::array<Ints, lanes> high;  // NOLINT(*-member-init)
-#pragma GCC unroll 16
+#pragma GCC unroll 8
       for (std::size_t lane = 0; lane < lanes; ++lane) {
         const std::size_t start = (first + lane) * size;
-        const Extent extent = measure_run(values + start * sizeof(float), size, ahead.from(start));
+        const Extent extent = measure_run(values + start * sizeof(float), size, ahead);
+        ahead = ahead.from(size);
         low[lane] = extent.low;
         high[lane] = extent.high;
       }
@@ -70,7 +72,7 @@ template <AnyFormat F>
       const std::size_t pack = first + lane;
       const Extent extent = pack < packs
                                 ? measure_run(values + bounds.start(pack) * sizeof(float),
-                                              bounds.length(pack), ahead.from(bounds.start(pack)))
+                                              bounds.length(pack), start_ahead.from(bounds.start(pack)))
                                 : extent_of(splat(0.0F));
       low[lane] = extent.low;
       high[lane] = extent.high;

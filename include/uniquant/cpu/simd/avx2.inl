@@ -76,7 +76,7 @@ inline Ints load_shorts(const void* from) {
   return as<Ints>(_mm256_cvtepu16_epi32(load<__m128i>(from)));
 }
 
-inline Ints load_bytes(const void* from) {
+inline Ints widen_bytes(const void* from) {
   return as<Ints>(_mm256_cvtepi8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(from))));
 }
 
@@ -112,4 +112,4 @@ inline void stream(void* to, Floats values) {
   _mm_stream_ps(static_cast<float*>(to) + 4, _mm256_extractf128_ps(values, 1));
 }
 
-#include "uniquant/cpu/simd/x86_doubles.inl"
+#include "uniquant/cpu/simd/x86_derived.inl"

@@ -66,7 +66,7 @@ inline Ints load_shorts(const void* from) {
   return as<Ints>(_mm512_cvtepu16_epi32(load<__m256i>(from)));
 }
 
-inline Ints load_bytes(const void* from) {
+inline Ints widen_bytes(const void* from) {
   return as<Ints>(_mm512_cvtepi8_epi32(load<__m128i>(from)));
 }
 
@@ -102,4 +102,4 @@ inline void stream(void* to, Floats values) {
   _mm_stream_ps(static_cast<float*>(to) + 12, _mm512_extractf32x4_ps(values, 3));
 }
 
-#include "uniquant/cpu/simd/x86_doubles.inl"
+#include "uniquant/cpu/simd/x86_derived.inl"

@@ -159,7 +159,6 @@ Ints reduce_each(const Lanes<Ints>& vectors) {
 
 inline Floats load_doubles(const void* from) { return load_mapped<Floats, double>(from); }
 inline Ints load_shorts(const void* from) { return load_mapped<Ints, std::uint16_t>(from); }
-inline Ints load_bytes(const void* from) { return load_mapped<Ints, std::int8_t>(from); }
 inline Floats load_halves(const void* from) { return from_half(load_shorts(from)); }
 
 inline void store_doubles(void* to, Floats values) {
@@ -174,6 +173,14 @@ inline void store_halves(void* to, Floats values) { store_shorts(to, to_half(val
 
 /// Values that loops handle at a time.
 inline constexpr std::size_t block = 4 * lanes;
+
+/// Loads a vector or a block of signed bytes.
+template <std::size_t Vectors>
+std::array<Ints, Vectors> load_bytes(const std::uint8_t* from) {
+  std::array<Ints, Vectors> vectors{};
+  map_lanes<std::int32_t, std::int8_t, Vectors * lanes>(&vectors, from, std::identity{});
+  return vectors;
+}
 
 /// Stores a vector or a block of 16-bit numbers as signed bytes, limited to [-limit, limit).
 template <std::size_t Vectors>
@@ -195,10 +202,6 @@ inline void finish_streaming() {}
 
 /// Keeps a loaded vector in its register, where the compiler would load it again for each use.
 inline Floats in_register(Floats values) { return values; }
-
-inline void prefetch(std::uintptr_t address) {
-  eigen::prefetch(reinterpret_cast<const float*>(address));  // NOLINT(*-no-int-to-ptr)
-}
 
 /// A sum of squares, in which each square is exact.
 class SquareSum {

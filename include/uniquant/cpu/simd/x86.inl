@@ -46,10 +46,6 @@ inline void stream_one(void* to, std::int32_t bits) {
 }
 inline void finish_streaming() { _mm_sfence(); }
 
-inline void prefetch(std::uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(*-no-int-to-ptr)
-}
-
 /// Stores the first `Count` of these signed bytes, limited to [-limit, limit).
 template <std::size_t Count>
 void store_clamped(std::uint8_t* to, __m256i bytes, int limit) {

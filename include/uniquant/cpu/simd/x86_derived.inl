@@ -1,4 +1,12 @@
-// Primitives on doubles, which take two registers for each vector of floats.
+// The primitives that AVX2 and AVX-512 build alike from their own.
+
+template <std::size_t Vectors>
+std::array<Ints, Vectors> load_bytes(const std::uint8_t* from) {
+  std::array<Ints, Vectors> vectors;  // NOLINT(*-member-init)
+#pragma GCC unroll 4
+  for (std::size_t k = 0; k < Vectors; ++k) vectors[k] = widen_bytes(from + k * lanes);
+  return vectors;
+}
 
 inline void store_doubles(std::uint8_t* to, Floats values) {
   store(to, low_doubles(values));
