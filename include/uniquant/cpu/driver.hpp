@@ -32,7 +32,7 @@ bool run_tiles(const Job& job, const Workers& workers, std::size_t unit = 1) {
 
 /// The extents of a few long packs, with each pack shared among the workers.
 [[gnu::cold]] inline std::vector<scalar::Extent> measure_long_packs(const QuantizeJob& job,
-                                                      const Workers& workers) {
+                                                                    const Workers& workers) {
   const std::size_t pieces = ceil_div(job.tiling.pack_size(), tuning::task_values);
   std::vector<scalar::Extent> extents(job.packed.layout.pack_count());
   std::mutex mutex;

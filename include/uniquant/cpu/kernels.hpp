@@ -103,7 +103,6 @@ struct ReadKernels {
 };
 
 struct QuantizeKernels : ReadKernels {
-  scalar::Extent (*measure_range)(const std::uint8_t* values, std::size_t count, Lookahead);
   void (*measure_packs)(const std::uint8_t* values, const Bounds&, Lookahead, Extents&);
   void (*measure_columns)(ConstRows values, const Band&, Lookahead, Extents&);
   bool (*derive_encoders)(const FormatSpec&, const Extents&, std::size_t packs, Encoders&,

@@ -54,10 +54,8 @@ class Workers {
   /// start, and it is thrown here once the others have ended.
   template <std::invocable<std::size_t> Task>
   void for_each(std::size_t tasks, const Task& task) const {
-    if (count_ > 1 && tasks > 1) {
-      return share(tasks, &task, [](const void* erased, std::size_t i) { (*static_cast<const Task*>(erased))(i); });
-    }
-    for (std::size_t i = 0; i < tasks; ++i) task(i);
+    run(tasks, &task,
+        [](const void* erased, std::size_t i) { (*static_cast<const Task*>(erased))(i); });
   }
 
  private:
@@ -89,6 +87,11 @@ class Workers {
       if (--active == 0) idle.notify_all();
     }
   };
+
+  [[gnu::noinline]] void run(std::size_t tasks, const void* task, Call call) const {
+    if (count_ > 1 && tasks > 1) return share(tasks, task, call);
+    for (std::size_t i = 0; i < tasks; ++i) call(task, i);
+  }
 
   // The caller waits only for helpers that have started, so a busy pool, a call from one of its
   // threads or a fork cannot block it.

@@ -11,10 +11,11 @@
 
 namespace uniquant::detail {
 
-/// Fetches the codes that a later band has where this one has `codes`. The hardware foresees neither
-/// the jumps between rows, nor reads that come in bursts between streaming stores.
+/// Fetches the codes that a later band has where this one has `codes`. The hardware foresees
+/// neither the jumps between rows, nor reads that come in bursts between streaming stores.
 inline void prefetch_codes(const std::uint8_t* codes, const Band& runs, int bits) noexcept {
-  const std::size_t distance = runs.pitch == 0 ? tuning::prefetch_bytes / 4 : packed_size(runs.rows * runs.pitch, bits);
+  const std::size_t distance =
+      runs.pitch == 0 ? tuning::prefetch_bytes / 4 : packed_size(runs.rows * runs.pitch, bits);
   const auto later = reinterpret_cast<std::uintptr_t>(codes) + distance;
   for (std::size_t i = 0; i < packed_size(runs.width, bits); i += 64) prefetch(later + i);
 }

@@ -40,8 +40,9 @@ class Quantizer {
       const Band band{first, std::min(tuning::stage_values, end - first)};
       const Lookahead ahead =
           PrefetchPlan::twice(job_.source, band, tuning::prefetch_bytes).measuring;
-      extent =
-          scalar::merge(extent, kernels_.measure_range(values_.read(band)[0], band.width, ahead));
+      job_.tiling.update(bounds_, {band, 0, 1});
+      kernels_.measure_packs(values_.read(band)[0], bounds_, ahead, extents_);
+      extent = scalar::merge(extent, {*extents_.low.data(), *extents_.high.data()});
     }
     return extent;
   }

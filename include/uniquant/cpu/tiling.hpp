@@ -62,7 +62,7 @@ struct Panel {
 class Tiling {
  public:
   /// For a layout that is not empty.
-  explicit constexpr Tiling(const Layout& layout) noexcept
+  [[gnu::noinline]] explicit constexpr Tiling(const Layout& layout) noexcept
       : axis_(layout.axis),
         inner_(layout.inner),
         pack_size_(std::min(layout.pack_size, layout.axis)),
@@ -113,7 +113,7 @@ class Tiling {
   }
 
   /// Makes `bounds`, which may be those of an earlier strip, describe this one.
-  constexpr void update(Bounds& bounds, const Strip& strip) const noexcept {
+  [[gnu::noinline]] constexpr void update(Bounds& bounds, const Strip& strip) const noexcept {
     const bool full = strip.values.width == strip.packs * pack_size_;
     if (full && bounds.full_size != 0 && bounds.packs == strip.packs) return;
     bounds.packs = strip.packs;

@@ -86,7 +86,8 @@ class Shape {
 namespace detail {
 
 /// The layout of packs along an axis, which counts from the end if it is negative.
-inline Layout layout_of(const Shape& shape, Order order, int axis, std::size_t pack_size) {
+[[gnu::noinline]] inline Layout layout_of(const Shape& shape, Order order, int axis,
+                                          std::size_t pack_size) {
   const auto rank = static_cast<int>(shape.rank());
   if (axis == all_axes || (rank == 0 && axis == -1)) return {1, shape.count(), 1, pack_size};
   if (axis < -rank || axis >= rank) {

@@ -67,12 +67,12 @@ auto elements_of(const BasicTensorView<Void>& view) {
 }
 
 /// Whether both orders put the elements of this shape in the same sequence.
-inline bool is_vector(const Shape& shape) {
+[[gnu::noinline]] inline bool is_vector(const Shape& shape) {
   return std::count_if(shape.begin(), shape.end(), [](std::size_t n) { return n != 1; }) <= 1;
 }
 
 /// Shapes match if they are equal, or are vectors of one length.
-inline void check_shapes(const Shape& expected, const Shape& given) {
+[[gnu::noinline]] inline void check_shapes(const Shape& expected, const Shape& given) {
   const bool same_vector =
       is_vector(expected) && is_vector(given) && given.count() == expected.count();
   if (given != expected && !same_vector) {

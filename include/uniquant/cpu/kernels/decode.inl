@@ -18,7 +18,8 @@ template <AnyFormat F>
     const Floats scale = i + lanes <= packs
                              ? load_as(format.scale_type, scales + i * scale_size)
                              : load_few(format.scale_type, scales + i * scale_size, packs - i);
-    const Ints zero_point = symmetric ? splat(0) : load_bytes<1>(staged_zero_points.data() + i)[0] & 0xff;
+    const Ints zero_point =
+        symmetric ? splat(0) : load_bytes<1>(staged_zero_points.data() + i)[0] & 0xff;
     const Decoder decoder = decoder_of(format, scale, zero_point, literal, balanced);
     store(decoders.step.data() + i, decoder.step);
     store(decoders.origin.data() + i, decoder.origin - code_bias(format));

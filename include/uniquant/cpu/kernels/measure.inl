@@ -33,16 +33,6 @@ inline Extent measure_run(const std::uint8_t* values, std::size_t count, Lookahe
   return extent;
 }
 
-inline scalar::Extent measure_range(const std::uint8_t* values, std::size_t count,
-                                    Lookahead ahead) {
-  const Extent extent = measure_run(values, count, ahead);
-  scalar::Extent result{};
-  for (std::size_t i = 0; i < lanes; ++i) {
-    result = scalar::merge(result, {extent.low[i], extent.high[i]});
-  }
-  return result;
-}
-
 /// Reduces `lanes` packs together, for a third of the work of reducing each across its own vector.
 template <AnyFormat F>
 [[gnu::flatten]] void measure_packs(const std::uint8_t* values, const Bounds& bounds,
@@ -70,10 +60,10 @@ template <AnyFormat F>
     std::array<Ints, lanes> high;  // NOLINT(*-member-init)
     for (std::size_t lane = 0; lane < lanes; ++lane) {
       const std::size_t pack = first + lane;
-      const Extent extent = pack < packs
-                                ? measure_run(values + bounds.start(pack) * sizeof(float),
-                                              bounds.length(pack), start_ahead.from(bounds.start(pack)))
-                                : extent_of(splat(0.0F));
+      const Extent extent =
+          pack < packs ? measure_run(values + bounds.start(pack) * sizeof(float),
+                                     bounds.length(pack), start_ahead.from(bounds.start(pack)))
+                       : extent_of(splat(0.0F));
       low[lane] = extent.low;
       high[lane] = extent.high;
     }
