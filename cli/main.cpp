@@ -163,8 +163,9 @@ class Command {
     if (!model.saved_path().string().ends_with(suffix)) {
       std::cout << "Note: Keras loads this file only under a name that ends in " << suffix << '\n';
     }
-    if (literal_ || unbalanced_)
+    if (literal_ || unbalanced_) {
       std::cout << "Note: these are not the weights, so this model will not predict\n";
+    }
   }
 
   void inspect() {

@@ -52,8 +52,9 @@ inline void print_table(std::ostream& out, const std::vector<std::vector<std::st
   constexpr std::size_t widest = 60;
   std::vector<std::size_t> widths(rows.empty() ? 0 : rows.front().size());
   for (const auto& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i)
+    for (std::size_t i = 0; i < row.size(); ++i) {
       widths[i] = std::clamp(length(row[i]), widths[i], widest);
+    }
   }
   for (const auto& row : rows) {
     std::string line;
@@ -76,8 +77,9 @@ inline void print_sizes(std::ostream& out, const Report& report) {
     if (ratio >= 1.05) out << ", " << fixed(ratio, 1) << " times smaller";
   }
   out << '\n' << count_text(report.parameters(), "parameter");
-  if (report.bits_per_parameter() > 0)
+  if (report.bits_per_parameter() > 0) {
     out << " at " << fixed(report.bits_per_parameter(), 2) << " bits each, counting the whole file";
+  }
   out << '\n';
 }
 

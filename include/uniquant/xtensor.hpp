@@ -42,7 +42,7 @@ struct TensorTraits<T> {
         if (is_dense(tensor, order)) return action(view_of<TensorView>(tensor, order));
       }
     }
-    const Plain plain = tensor;
+    const Plain plain = tensor;  // NOLINT(*-copy-initialization): a Plain has returned above
     action(view_of<TensorView>(plain, own_order));
   }
 

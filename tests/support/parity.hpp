@@ -70,8 +70,9 @@ inline void append(Bytes& bytes, uq::ScalarType type, float value) {
   if (type == uq::ScalarType::BFloat16) word >>= 16;
   if (type == uq::ScalarType::Float16) word = static_cast<std::uint64_t>(scalar::to_half(fitted));
   if (type == uq::ScalarType::Float64) word = std::bit_cast<std::uint64_t>(double{fitted});
-  for (std::size_t i = 0; i < size_of(type); ++i)
+  for (std::size_t i = 0; i < size_of(type); ++i) {
     bytes.push_back(static_cast<std::uint8_t>(word >> 8 * i));
+  }
 }
 
 struct Arrays {

@@ -15,7 +15,7 @@ using Free = uq::Format<4, uq::Dynamic>;
 using ColMajor = Eigen::MatrixXf;
 using RowMajor = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
-RowMajor random_matrix(int rows, int cols) {
+RowMajor random_matrix(Eigen::Index rows, Eigen::Index cols) {
   return RowMajor::Map(test::normal(static_cast<std::size_t>(rows * cols)).data(), rows, cols);
 }
 

@@ -67,8 +67,9 @@ TEST_CASE("ties and their neighbours, for every bfloat16 and half significand") 
       for (int below = -128; below < 127; ++below) {
         const auto tie = test::bits(static_cast<float>((2 * below + 1) * significand) * 0.5F);
         const std::uint32_t up = below < 0 ? tie - 1 : tie + 1;
-        for (const std::uint32_t bits : {2 * tie - up, tie, up})
+        for (const std::uint32_t bits : {2 * tie - up, tie, up}) {
           values.push_back(std::bit_cast<float>(bits));
+        }
         codes.insert(codes.end(), {below, below + (below & 1), below + 1});
       }
     }
@@ -94,10 +95,11 @@ TEST_CASE("the caller's rounding mode is neither used nor changed") {
 }
 
 TEST_CASE("NaN and infinity are found wherever they are") {
+  constexpr std::size_t count = std::size_t{37} * 41;
   for (const uq::Isa isa : test::available_isas()) {
     for (const std::uint32_t bad : {0x7fc0'0000U, 0xffc0'0001U, 0x7f80'0000U, 0xff80'0000U}) {
-      for (std::size_t index = 0; index < 37 * 41; index += 19) {
-        auto values = test::normal(37 * 41);
+      for (std::size_t index = 0; index < count; index += 19) {
+        auto values = test::normal(count);
         std::memcpy(&values[index], &bad, sizeof bad);
         for (const int axis : {0, 1}) {
           CHECK_ERROR(uq::ValueError,
@@ -115,8 +117,9 @@ TEST_CASE("golden bytes") {
   test::for_random_cases<uq::FormatSpec>(300, [&](auto&, const test::Arrays& arrays) {
     for (const auto* bytes :
          {&arrays.codes, &arrays.scales, &arrays.zero_points, &arrays.decoded}) {
-      for (const std::uint8_t byte : *bytes)
+      for (const std::uint8_t byte : *bytes) {
         hash = (hash + byte) * 0x9e37'79b9'7f4a'7c15 + (hash >> 59);
+      }
     }
   });
   CHECK(hash == 12488167215776372100U);

@@ -51,8 +51,9 @@ inline void add_files(SourceModel& model, const fs::path& path, std::vector<Sour
     sink(bytes_of(config));
   };
   for (SourceFile& file : files) {
-    if (!stays_inside(file.name))
+    if (!stays_inside(file.name)) {
       throw file_error(path, quote(file.name), " is no safe name for a file");
+    }
     if (file.name == weights_name) {
       parts.add_to(model, weights_name);
     } else {

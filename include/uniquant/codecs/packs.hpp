@@ -58,8 +58,9 @@ class PackCodec final : public Codec {
   }
 
   [[nodiscard]] std::size_t chunk_length(std::size_t first) const override {
-    if (plane() <= chunk_values)
+    if (plane() <= chunk_values) {
       return std::min(chunk_values / plane() * plane(), layout_.size() - first);
+    }
     return std::min(std::max<std::size_t>(chunk_values / slab(), 1) * slab(),
                     plane() - first % plane());
   }

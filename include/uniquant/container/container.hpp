@@ -103,8 +103,9 @@ class Container {
     std::uint64_t size = 0;
     for (const StoredFile& file : manifest_.files) size += file.size;
     for (const StoredTensor& tensor : manifest_.tensors) size -= tensor.info.size_bytes();
-    if (size != member(skeleton_member).size)
+    if (size != member(skeleton_member).size) {
       throw Malformed("its files do not fit ", skeleton_member);
+    }
   }
 
   Region file_;

@@ -33,8 +33,9 @@ class ModelEncoder {
                             manifest_.left_out.bytes + tensor.size_bytes()};
     }
     for (const SourceFile& file : source_.files) manifest_.files.push_back({file.name, file.size});
-    for (const SourceTensor& tensor : source_.tensors)
+    for (const SourceTensor& tensor : source_.tensors) {
       manifest_.tensors.push_back(plan(tensor, format));
+    }
   }
 
   [[nodiscard]] const Manifest& manifest() const noexcept { return manifest_; }
@@ -86,8 +87,9 @@ class ModelEncoder {
 
   void protect_inputs(const fs::path& path) const {
     for (const Region& input : source_.inputs) {
-      if (fs::equivalent(path, input.file->path()))
+      if (fs::equivalent(path, input.file->path())) {
         throw file_error(path, "is the input, which is never replaced");
+      }
     }
   }
 
@@ -161,14 +163,16 @@ class ModelEncoder {
           Chunk& chunk = tensor.chunks[id.chunk];
           chunk.size = workspace.encoded.size();
           chunk.checksum = checksum(workspace.encoded.span());
-          if (const auto type = lossy_type(tensor))
+          if (const auto type = lossy_type(tensor)) {
             workspace.error = measure_error(tensor, chunk.run, *type, workspace);
+          }
         },
         [&](ChunkId id, Workspace& workspace) {
           payload(workspace.encoded.span());
           StoredTensor& tensor = tensors[id.tensor];
-          if (lossy_type(tensor))
+          if (lossy_type(tensor)) {
             tensor.error = tensor.error.value_or(ErrorStats{}) += workspace.error;
+          }
         });
   }
 

@@ -81,8 +81,9 @@ inline std::string_view reason_to_keep(const SourceTensor& tensor) {
   if (info.count() == 0) return "empty";
   if (info.role == Role::Unknown) {
     const auto is_long = [](std::size_t extent) { return extent > 1; };
-    if (std::count_if(info.shape.begin(), info.shape.end(), is_long) < 2)
+    if (std::count_if(info.shape.begin(), info.shape.end(), is_long) < 2) {
       return "unknown role, not a matrix";
+    }
     if (info.count() < small_tensor) return "unknown role, small";
   }
   return info.is_guess() && !looks_like_weights(tensor, *type) ? "values unlike a kernel's" : "";

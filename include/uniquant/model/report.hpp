@@ -33,8 +33,9 @@ struct Report {
   /// The elements of all tensors but optimizer state.
   [[nodiscard]] std::uint64_t parameters() const {
     std::uint64_t count = 0;
-    for (const TensorReport& tensor : tensors)
+    for (const TensorReport& tensor : tensors) {
       count += tensor.role == Role::Optimizer ? 0 : tensor.count();
+    }
     return count;
   }
 

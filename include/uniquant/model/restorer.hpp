@@ -48,8 +48,9 @@ class ModelRestorer {
 
  private:
   void protect_sources(const fs::path& path) const {
-    if (fs::equivalent(path, container_.path()))
+    if (fs::equivalent(path, container_.path())) {
       throw file_error(path, "is the input, which is never replaced");
+    }
     const auto& sources = manifest_.source_fingerprints;
     if (std::find(sources.begin(), sources.end(), fingerprint(Region::open(path))) !=
         sources.end()) {
@@ -61,8 +62,9 @@ class ModelRestorer {
   void write(std::size_t file, const ByteSink& sink) {
     const std::vector<StoredTensor>& tensors = manifest_.tensors;
     const std::size_t first = next_tensor_;
-    while (next_tensor_ < order_.size() && tensors[order_[next_tensor_]].place.file == file)
+    while (next_tensor_ < order_.size() && tensors[order_[next_tensor_]].place.file == file) {
       ++next_tensor_;
+    }
     std::uint64_t written = 0;
     meter_.advance(0);
     for_each_chunk(

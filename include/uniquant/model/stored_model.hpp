@@ -105,8 +105,9 @@ class Model {
   };
 
   [[nodiscard]] std::size_t find(std::string_view name) const {
-    if (const auto found = state_->names.find(name); found != state_->names.end())
+    if (const auto found = state_->names.find(name); found != state_->names.end()) {
       return found->second;
+    }
     const std::size_t matches = state_->labels.count(name);
     if (matches == 1) return state_->labels.find(name)->second;
     throw OptionError(printable(report().output.string()),
@@ -143,8 +144,9 @@ class Model {
       detail::Buffer partly_wanted(overlap == run.count ? 0 : run.count * size);
       state_->container.decode(source, chunks[i], type, options_, encoded,
                                overlap == run.count ? to : partly_wanted.data());
-      if (overlap != run.count)
+      if (overlap != run.count) {
         std::memcpy(to, partly_wanted.data() + (from - run.first) * size, overlap * size);
+      }
     });
   }
 

@@ -102,18 +102,19 @@ struct TensorTraits<T> {
     return {object.data(), scalar_type_of<Value>, shape_of(object), own_order, stride};
   }
 
-  // In squares that fit L1, because one side is read across its lines.
+  // Along the object's own lines, a few at a time, since `from` may be read across its lines.
   static void copy(const Value* from, Order order, T& object) {
-    constexpr Eigen::Index side = 32;
-    const Eigen::Index rows = object.rows();
-    const Eigen::Index cols = object.cols();
-    const Eigen::Index down = order == Order::RowMajor ? cols : 1;
-    const Eigen::Index across = order == Order::RowMajor ? 1 : rows;
-    for (Eigen::Index left = 0; left < cols; left += side) {
-      for (Eigen::Index top = 0; top < rows; top += side) {
-        for (Eigen::Index col = left; col < std::min(left + side, cols); ++col) {
-          for (Eigen::Index row = top; row < std::min(top + side, rows); ++row) {
-            object.coeffRef(row, col) = from[row * down + col * across];
+    constexpr Eigen::Index side = 64;
+    const Eigen::Index lines = T::IsRowMajor ? object.rows() : object.cols();
+    const Eigen::Index length = T::IsRowMajor ? object.cols() : object.rows();
+    const Eigen::Index line_step = order == own_order ? length : 1;
+    const Eigen::Index step = order == own_order ? 1 : lines;
+    for (Eigen::Index first_line = 0; first_line < lines; first_line += side) {
+      for (Eigen::Index first = 0; first < length; first += side) {
+        for (Eigen::Index line = first_line; line < std::min(first_line + side, lines); ++line) {
+          for (Eigen::Index i = first; i < std::min(first + side, length); ++i) {
+            (T::IsRowMajor ? object.coeffRef(line, i) : object.coeffRef(i, line)) =
+                from[line * line_step + i * step];
           }
         }
       }

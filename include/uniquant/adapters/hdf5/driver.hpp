@@ -31,8 +31,9 @@ class Storage {
   void read(std::uint64_t offset, std::span<std::uint8_t> to) const {
     std::fill(to.begin(), to.end(), std::uint8_t{0});
     if (region_.file) {
-      if (offset < size)
+      if (offset < size) {
         region_.file->read(region_.offset + offset, to.first(std::min(to.size(), size - offset)));
+      }
       return;
     }
     for_each_page(offset, to.size(),

@@ -140,8 +140,9 @@ class Attribute {
   [[nodiscard]] std::string text() const {
     if (count_ != 1 || H5Tget_class(type_) != H5T_STRING) return {};
     const char* characters = value_.data();
-    if (H5Tis_variable_str(type_) > 0)
+    if (H5Tis_variable_str(type_) > 0) {
       std::memcpy(static_cast<void*>(&characters), value_.data(), sizeof characters);
+    }
     return characters == nullptr ? "" : characters;
   }
 
@@ -176,12 +177,14 @@ inline void copy_attributes(hid_t from, hid_t to) {
 inline std::string dtype_of(hid_t dataset, hid_t type) {
   const std::size_t size = H5Tget_size(type);
   const H5T_class_t kind = H5Tget_class(type);
-  if (kind == H5T_OPAQUE && size == 2 && text_attribute(dataset, "dtype") == "bfloat16")
+  if (kind == H5T_OPAQUE && size == 2 && text_attribute(dataset, "dtype") == "bfloat16") {
     return "bfloat16";
+  }
   if (kind == H5T_ENUM && size == 1 && H5Tget_nmembers(type) == 2) return "bool";
   if (size > 1 && H5Tget_order(type) != H5T_ORDER_LE) return "opaque";
-  if (kind == H5T_INTEGER)
+  if (kind == H5T_INTEGER) {
     return text(H5Tget_sign(type) == H5T_SGN_NONE ? "uint" : "int", 8 * size);
+  }
   if (kind != H5T_FLOAT) return "opaque";
   if (size == 2) return H5Tget_ebias(type) == 15 ? "float16" : "opaque";
   if (H5Tequal(type, H5T_IEEE_F32LE) > 0) return "float32";

@@ -55,8 +55,9 @@ struct Parts {
     };
     model.files.push_back({std::move(name), skeleton->size, content});
     model.left_out = std::move(left_out);
-    if (string_datasets != 0)
+    if (string_datasets != 0) {
       model.notes.push_back(text("string tensors kept exact: ", string_datasets));
+    }
   }
 };
 

@@ -30,14 +30,17 @@ inline std::vector<Kernel> kernels_of(std::string_view kind) {
     return kind.size() == start.size() + 1 + end.size() && kind.starts_with(start) &&
            kind.ends_with(end);
   };
-  if (kind == "dense" || kind == "outputdense" || is_convolution("conv", "d"))
+  if (kind == "dense" || kind == "outputdense" || is_convolution("conv", "d")) {
     return {{"kernel", Last}};
+  }
   if (is_convolution("conv", "dtranspose")) return {{"kernel", SecondToLast}};
   if (is_convolution("depthwiseconv", "d")) return {{"kernel", LastTwo}};
-  if (is_convolution("separableconv", "d"))
+  if (is_convolution("separableconv", "d")) {
     return {{"depthwise_kernel", LastTwo}, {"pointwise_kernel", Last}};
-  if (kind == "querydense" || kind == "keydense" || kind == "valuedense")
+  }
+  if (kind == "querydense" || kind == "keydense" || kind == "valuedense") {
     return {{"kernel", AllButFirst}};
+  }
   if (kind == "einsumdense") return {{"kernel", LikeBias}};
   if (kind == "embedding") return {{"embeddings", First}};
   if (kind.ends_with("cell")) return {{"kernel", Last}, {"recurrent_kernel", Last}};

@@ -62,8 +62,9 @@ inline void label_tensors(std::vector<SourceTensor>& tensors, const LayerIndex& 
     const std::string path = '/' + with_slashes(tensor.info.name);
     const std::size_t vars = path.rfind("/vars/");
     tensor.info.variable = path.substr(vars == std::string::npos ? 1 : vars + 6);
-    if (vars != std::string::npos)
+    if (vars != std::string::npos) {
       by_object[vars == 0 ? "" : path.substr(1, vars - 1)].push_back(&tensor.info);
+    }
   }
   std::map<std::string, std::pair<std::size_t, std::size_t>> positions;
   for (auto& [path, variables] : by_object) {

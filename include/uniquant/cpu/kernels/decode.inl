@@ -82,8 +82,9 @@ template <AnyFormat F>
     if (!adds_offset<F> && !decoders.centered) return;
     for (; pack < packs; ++pack) decode(!adds_offset<F>, streamed, pack, pack * size, size);
   });
-  for (; pack < packs; ++pack)
+  for (; pack < packs; ++pack) {
     decode(false, streamed, pack, bounds.start(pack), bounds.length(pack));
+  }
 }
 
 [[gnu::flatten]] inline void decode_columns(const Decoders& decoders, ConstRows codes,

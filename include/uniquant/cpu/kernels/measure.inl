@@ -22,8 +22,9 @@ inline Extent measure_block(const std::uint8_t* values, std::size_t first, std::
 /// The extent of a run, still spread over the lanes. Zero is in every extent, so it pads.
 inline Extent measure_run(const std::uint8_t* values, std::size_t count, Lookahead ahead) {
   prefetch(ahead.address);
-  if (count < lanes)
+  if (count < lanes) {
     return extent_of(as_floats(as_bits(load_floats(values, 0)) & first_lanes(count)));
+  }
   const std::size_t last_block = (count - 1) / block * block;
   Extent extent = measure_block(values, last_block, count - lanes);
   for (std::size_t i = 0; i < last_block; i += block) {

@@ -83,8 +83,9 @@ void with_type(ScalarType type, const Action& action) {
       store_as(fixed, to + i * size_of(fixed), fitted(fixed, i));
     }
   });
-  if (whole < count)
+  if (whole < count) {
     store_few(type, to + whole * size_of(type), fitted(type, whole), count - whole);
+  }
 }
 
 /// Copies a multiple of 4 bytes past the cache, to an address that is one too.
