@@ -27,6 +27,10 @@ class Dequantizer {
   /// False at the first tile with a scale that is not finite.
   [[gnu::noinline]] bool run(std::size_t first_tile, std::size_t end_tile) noexcept {
     const Tiling& tiling = job_.tiling;
+    if (!tiling.is_strided() && job_.sink.is_dense()) {
+      const Band last = tiling.strip(end_tile - 1).values;
+      own_end_ = last.first + last.width;
+    }
     bool valid = true;
     for (std::size_t tile = first_tile; valid && tile < end_tile; ++tile) {
       valid = tiling.is_strided() ? dequantize(tiling.panel(tile)) : dequantize(tiling.strip(tile));
@@ -64,15 +68,17 @@ class Dequantizer {
   void decode(const Band& band, std::size_t offsets) noexcept {
     const Sink& sink = job_.sink;
     const bool whole_vectors = (offsets & (kernels_.lanes - 1)) == 0;
+    if (job_.streaming) prefetch_codes(job_.packed.codes, band, format().bits);
     const ConstRows codes = codes_are_bytes(format()) && whole_vectors
                                 ? ConstRows{job_.packed.codes + band.first, band.pitch}
                                 : read_codes(band);
-    const bool in_place = sink.type == ScalarType::Float32 && whole_vectors &&
+    const bool has_room = band.first + band.width + kernels_.lanes <= own_end_;
+    const bool in_place = sink.type == ScalarType::Float32 && (whole_vectors || has_room) &&
                           !decoders_.may_overflow && sink.holds(band, 0);
     const MutableRows values = in_place
                                    ? MutableRows{sink.address(band.first), sink.row_bytes(band)}
                                    : MutableRows{values_.bytes(), band.width * sizeof(float)};
-    const bool streamed = job_.streaming && in_place &&
+    const bool streamed = job_.streaming && in_place && whole_vectors &&
                           (reinterpret_cast<std::uintptr_t>(values.data) | values.stride) % 16 == 0;
     if (job_.tiling.is_strided()) {
       kernels_.decode_columns(decoders_, codes, band, streamed, values);
@@ -106,7 +112,6 @@ class Dequantizer {
       const std::size_t count = run.lead + runs.width;
       const std::uint8_t* const from = job_.packed.codes + run.first_byte;
       std::uint8_t* const to = codes_.data() + row * runs.width;
-      if (job_.streaming) prefetch_codes(from, runs, format().bits);
       if (!run.exact) std::memcpy(dense_.data(), from, packed_size(count, format().bits));
       // The codes that lead the run land on the end of the row before, which is put back.
       std::uint64_t previous = 0;
@@ -121,6 +126,8 @@ class Dequantizer {
 
   const DequantizeJob& job_;
   const DequantizeKernels& kernels_;
+  /// A vector may run over the end of a strip up to here, since later strips replace those values.
+  std::size_t own_end_ = 0;
   Bounds bounds_;
   Decoders decoders_;
   CodeStage dense_;

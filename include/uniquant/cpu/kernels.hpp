@@ -56,6 +56,7 @@ struct Decoders {
 inline void prefetch([[maybe_unused]] std::uintptr_t address) noexcept {
 #ifdef __GNUC__
   __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(*-no-int-to-ptr)
+  asm volatile("");  // or GCC finds a function of prefetches to have no effect, and drops its calls
 #endif
 }
 

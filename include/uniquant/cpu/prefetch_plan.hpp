@@ -11,13 +11,18 @@
 
 namespace uniquant::detail {
 
-/// Fetches the codes that a later band has where this one has `codes`. The hardware foresees
-/// neither the jumps between rows, nor reads that come in bursts between streaming stores.
-inline void prefetch_codes(const std::uint8_t* codes, const Band& runs, int bits) noexcept {
+/// Fetches the codes of a later band. The hardware foresees neither the jumps between rows, nor
+/// accesses that come in bursts.
+[[gnu::noinline]] inline void prefetch_codes(const std::uint8_t* codes, const Band& band,
+                                             int bits) noexcept {
+  const Band runs = band.joined();
   const std::size_t distance =
-      runs.pitch == 0 ? tuning::prefetch_bytes / 4 : packed_size(runs.rows * runs.pitch, bits);
-  const auto later = reinterpret_cast<std::uintptr_t>(codes) + distance;
-  for (std::size_t i = 0; i < packed_size(runs.width, bits); i += 64) prefetch(later + i);
+      runs.pitch == 0 ? tuning::prefetch_bytes / 2 : runs.rows * runs.pitch;
+  for (std::size_t row = 0; row < runs.rows; ++row) {
+    const std::uintptr_t later = reinterpret_cast<std::uintptr_t>(codes) +
+                                 packed_size(runs.first + row * runs.pitch + distance, bits);
+    for (std::size_t i = 0; i < packed_size(runs.width, bits); i += 64) prefetch(later + i);
+  }
 }
 
 struct PrefetchPlan {
@@ -31,11 +36,11 @@ struct PrefetchPlan {
     return {all, all};
   }
 
-  /// The passes share that as they share the time, one to three. Equal shares are 15% slower.
+  /// The passes share that as they share the time, one to two. Equal shares are 10% slower.
   static PrefetchPlan shared(const Source& source, const Band& band,
                              std::size_t distance) noexcept {
     PrefetchPlan plan = twice(source, band, distance);
-    plan.measuring.quarter_bytes /= 4;
+    plan.measuring.quarter_bytes = plan.measuring.quarter_bytes * 5 / 16;
     plan.encoding.quarter_bytes -= plan.measuring.quarter_bytes;
     plan.encoding.address = plan.measuring.at(band.width);
     return plan;

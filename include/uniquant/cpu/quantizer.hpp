@@ -117,6 +117,7 @@ class Quantizer {
   }
 
   MutableRows room_for_codes(const Band& band, bool whole_vectors) noexcept {
+    if (band.width < band.pitch) prefetch_codes(job_.packed.codes, band, format().bits);
     if (codes_are_bytes(format()) && whole_vectors) {
       return {job_.packed.codes + band.first, band.pitch};
     }
@@ -131,7 +132,6 @@ class Quantizer {
       const CodeRun run(format().bits, runs.first + row * runs.pitch, runs.width);
       const std::size_t count = run.lead + runs.width;
       std::uint8_t* const to = job_.packed.codes + run.first_byte;
-      if (runs.pitch != 0) prefetch_codes(to, runs, format().bits);
       kernels_.pack_codes(format(), codes_.data() + row * runs.width - run.lead, count,
                           run.exact ? to : dense_.data());
       if (!run.exact) copy_bits(dense_.data(), to, run.lead * bits, count * bits);

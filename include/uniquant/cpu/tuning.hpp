@@ -9,7 +9,7 @@ namespace uniquant::detail::tuning {
 inline constexpr std::size_t stage_values = 4096;
 
 /// Short packs are measured, then encoded, about this many values at a time. From memory, shorter
-/// strips prefetch more evenly (18 against 16 GB/s); in cache, longer ones save calls (24 against
+/// strips prefetch more evenly (16 against 15 GB/s); in cache, longer ones save calls (24 against
 /// 22).
 inline constexpr std::size_t strip_values = 1024;
 inline constexpr std::size_t cached_strip_values = 2048;
