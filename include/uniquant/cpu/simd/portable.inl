@@ -1,7 +1,7 @@
 // The vector primitives on Eigen's packets, for any processor and compiler: NEON on Arm, SSE2 on
 // x86, single numbers where Eigen knows no vectors. The x86 files define the same names.
 //
-// Eigen's fixed-size arrays would do, but add 2 s to the compilation of every user's source.
+// Eigen's fixed-size arrays would do, but add over a second to every user's compilation.
 
 namespace eigen = Eigen::internal;
 
