@@ -2,7 +2,7 @@
 
 /// Turns values into codes, for one pack in all lanes or for one pack in each.
 ///
-/// Dividing takes as long as everything else together, so where it gives the same codes, values are
+/// Dividing makes quantizing a fifth slower, so wherever it gives the same codes, values are
 /// multiplied by a reciprocal of 48 bits instead. A tie, (k + 1/2) * scale, is a float when the
 /// scale has at most 11 bits. Any other float's quotient is then at least 2^-36 of itself away from
 /// rounding to k + 1/2, far more than the product's error of 2^-46.

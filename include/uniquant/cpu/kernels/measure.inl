@@ -45,7 +45,7 @@ template <AnyFormat F>
     for (; size <= block && first + lanes <= packs; first += lanes) {
       std::array<Ints, lanes> low;   // NOLINT(*-member-init)
       std::array<Ints, lanes> high;  // NOLINT(*-member-init)
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (std::size_t lane = 0; lane < lanes; ++lane) {
         const std::size_t start = (first + lane) * size;
         const Extent extent = measure_run(values + start * sizeof(float), size, ahead);
