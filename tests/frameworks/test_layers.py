@@ -203,6 +203,17 @@ def test_names_after_a_layer_that_a_nested_model_shares(cli, k):
     assert layers[::2] == ["first", "inner/shared", "last"]
 
 
+def test_the_paths_of_keras_2_13(cli):
+    small(tf_keras).save("new.keras")
+    with zipfile.ZipFile("new.keras") as file:
+        file.extractall("old")
+    with h5py.File("old/model.weights.h5", "a") as file:
+        file.move("layers/dense_1", "layers/dense_2")
+        file.move("layers", "_layer_checkpoint_dependencies")
+    labels = list(by_label(round_trip(cli, "old", "restored")))
+    assert labels == ["d100/kernel", "d100/bias", "d50/kernel", "d50/bias"]
+
+
 def test_a_layer_name_stays_text(cli):
     with h5py.File("net.weights.h5", "w") as file:
         file["layers/dense/vars/0"] = np.ones((2, 2))
