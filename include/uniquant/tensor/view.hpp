@@ -25,10 +25,9 @@ struct BasicTensorView {
   /// For a block of a matrix: the elements from one row (column, if ColMajor) to the next.
   std::size_t outer_stride = 0;
 
-  // NOLINTNEXTLINE(*-explicit-*): as a pointer converts to const
-  operator BasicTensorView<const void>() const
+  template <std::same_as<const void> Const>
     requires(!std::is_const_v<Void>)
-  {
+  operator BasicTensorView<Const>() const {  // NOLINT(*-explicit-*): as a pointer converts to const
     return {data, type, shape, order, outer_stride};
   }
 };

@@ -15,6 +15,9 @@ inline void store_doubles(std::uint8_t* to, Floats values) {
 
 class SquareSum {
  public:
+  // nvcc 13 fails on vectors as default member initializers.
+  SquareSum() : low_(low_doubles(splat(0.0F))), high_(low_) {}
+
   void add(Floats values) {
     low_ += low_doubles(values) * low_doubles(values);
     high_ += high_doubles(values) * high_doubles(values);
@@ -28,6 +31,6 @@ class SquareSum {
 
  private:
   using Doubles = double __attribute__((vector_size(4 * lanes)));
-  Doubles low_{};
-  Doubles high_{};
+  Doubles low_;
+  Doubles high_;
 };
