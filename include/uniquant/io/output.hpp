@@ -70,10 +70,11 @@ using Content = std::function<void(const ByteSink&)>;
 
 struct OutputRules {
   bool overwrite = false;
-  /// Of new files, before the umask: those of the source, so that a private model stays private.
-  mode_t permissions = 0666;
-  /// Throws for an existing file that even `overwrite` must not replace.
-  std::function<void(const fs::path&)> protect;
+  /// What the output is made from. These are never replaced, and new files get the permissions of
+  /// the first, before the umask, so that a private model stays private.
+  std::vector<Region> inputs;
+  /// If set, throws for any other existing file that even `overwrite` must not replace.
+  std::function<void(const fs::path&)> protect{};
 };
 
 /// One file, or several in one folder. Unless it is committed, nothing remains of it.
@@ -154,7 +155,12 @@ class Output {
     const fs::file_status status = status_of(path);
     if (!fs::exists(status)) return;
     if (!fs::is_regular_file(status)) throw file_error(path, "exists, and is not a regular file");
-    rules_.protect(path);
+    for (const Region& input : rules_.inputs) {
+      if (fs::equivalent(path, input.file->path())) {
+        throw file_error(path, "is the input, which is never replaced");
+      }
+    }
+    if (rules_.protect) rules_.protect(path);
     if (!rules_.overwrite) throw exists_error(path);
   }
 
@@ -178,7 +184,7 @@ class Output {
   void write(const fs::path& staged, const fs::path& target, const Content& content) {
     // A file that is replaced does not become readable to more people.
     const auto allowed = static_cast<mode_t>(status_of(target).permissions());
-    FileWriter writer(staged, target, (rules_.permissions & allowed) | 0600);
+    FileWriter writer(staged, target, (rules_.inputs.front().file->permissions() & allowed) | 0600);
     content([&](ByteSpan bytes) { writer.write(bytes); });
     writer.finish();
     files_.emplace_back(staged, target);

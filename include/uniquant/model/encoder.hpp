@@ -78,19 +78,10 @@ class ModelEncoder {
       write([](ByteSpan) {});
       return size;
     }
-    Output output(target, {options_.overwrite, source_.inputs.front().file->permissions(),
-                           [this](const fs::path& path) { protect_inputs(path); }});
+    Output output(target, {options_.overwrite, source_.inputs});
     output.write_file(write);
     output.commit();
     return size;
-  }
-
-  void protect_inputs(const fs::path& path) const {
-    for (const Region& input : source_.inputs) {
-      if (fs::equivalent(path, input.file->path())) {
-        throw file_error(path, "is the input, which is never replaced");
-      }
-    }
   }
 
   [[nodiscard]] std::vector<std::size_t> all_tensors() const {

@@ -31,8 +31,9 @@ class ModelRestorer {
       files.names.push_back(file.name);
       files.sizes.push_back(file.size);
     }
-    Output output(target, {overwrite, container_.file().file->permissions(),
-                           [this](const fs::path& path) { protect_sources(path); }});
+    Output output(target, {overwrite, {container_.file()}, [this](const fs::path& path) {
+                             protect_sources(path);
+                           }});
     adapter.write(files, output);
     skeleton_.close();
     output.commit();
@@ -48,9 +49,6 @@ class ModelRestorer {
 
  private:
   void protect_sources(const fs::path& path) const {
-    if (fs::equivalent(path, container_.path())) {
-      throw file_error(path, "is the input, which is never replaced");
-    }
     const auto& sources = manifest_.source_fingerprints;
     if (std::find(sources.begin(), sources.end(), fingerprint(Region::open(path))) !=
         sources.end()) {
