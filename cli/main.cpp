@@ -181,6 +181,7 @@ class Command {
 
   void verify() {
     const Model model(input_, {.threads = threads_});
+    detail::adapter_for(model.report().format, input_);  // a file that cannot be restored is not ok
     model.verify(progress());
     bar_.erase();
     std::cout << printable(input_) << ": ok, " << count_text(model.tensors().size(), "tensor")

@@ -237,7 +237,8 @@ def test_manifests_that_lie_or_are_too_new(cli, path, value, saying):
         node = node[key]
     node[path[-1]] = value
     write_zip("net.uniq", contents | {"quant.json": json.dumps(manifest)})
-    cli.fails("dequantize", "net.uniq", saying=saying)
+    for command in ("dequantize", "verify"):
+        cli.fails(command, "net.uniq", saying=saying)
 
 
 @pytest.mark.parametrize("limit", [0, 10_000, 20_000])
