@@ -54,6 +54,12 @@ class FileError : public Error {
   using Error::Error;
 };
 
+/// A GPU that is missing, out of memory or at fault.
+class DeviceError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// The progress callback asked to stop.
 class Cancelled : public Error {
  public:

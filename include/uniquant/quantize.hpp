@@ -26,19 +26,6 @@ namespace uniquant {
 
 namespace detail {
 
-/// The format that a call asks for, given the one that its tensor has so far.
-inline FormatSpec requested_format(FormatSpec format, bool fixed, const QuantizeOptions& options) {
-  if (fixed && options.pack_size.value_or(format.pack_size) != format.pack_size) {
-    throw OptionError("this format's pack size is ", format.pack_size,
-                      "; to choose one at run time, use uniquant::Dynamic");
-  }
-  if (!options.pack_size && format.pack_size == Dynamic) {
-    throw OptionError("a Dynamic format needs the option pack_size");
-  }
-  format.pack_size = options.pack_size.value_or(format.pack_size);
-  return format;
-}
-
 inline void quantize_view(const QuantizeKernels& kernels, const FormatSpec& format, TensorView view,
                           QuantizedBase& q, const QuantizeOptions& options) {
   const Workers workers(options.threads, options.pool);
@@ -64,9 +51,7 @@ inline void quantize_view(const QuantizeKernels& kernels, const FormatSpec& form
 template <Tensor Input, AnyFormat F, class Plain>
 void quantize_into(const Input& input, Quantized<F, Plain>& q,
                    const QuantizeOptions& options = {}) {
-  bool fixed = false;
-  if constexpr (StaticFormat<F>) fixed = F::pack_size != Dynamic;
-  const FormatSpec format = detail::requested_format(q.format(), fixed, options);
+  const FormatSpec format = detail::requested_format<F>(q.format(), options.pack_size);
   const auto& kernels = detail::kernels_for<detail::QuantizeKernels, F>(format, options.isa);
   TensorTraits<Input>::read(input, [&](const TensorView& view) {
     detail::quantize_view(kernels, format, view, q, options);

@@ -12,6 +12,7 @@
 #include "uniquant/cpu/float_environment.hpp"
 #include "uniquant/cpu/parallel.hpp"
 #include "uniquant/cpu/quantizer.hpp"
+#include "uniquant/pack/problem.hpp"
 
 namespace uniquant::detail {
 
@@ -67,7 +68,7 @@ inline void run(const DequantizeKernels& kernels, const Packed<const std::uint8_
                 const Sink& sink, bool literal, bool balanced, const Workers& workers) {
   if (packed.layout.size() == 0) return;
   if (!run_tiles<Dequantizer>(DequantizeJob{kernels, packed, sink, literal, balanced}, workers)) {
-    throw Error("a scale is NaN or infinite, so the quantized tensor is damaged");
+    throw_damaged_scale();
   }
 }
 

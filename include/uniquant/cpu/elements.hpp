@@ -8,7 +8,7 @@
 #include <cstdint>
 
 #include "uniquant/cpu/tiling.hpp"
-#include "uniquant/pack/format.hpp"
+#include "uniquant/pack/packed.hpp"
 
 namespace uniquant::detail {
 
@@ -59,24 +59,6 @@ struct Elements {
 
 using Source = Elements<const std::uint8_t>;
 using Sink = Elements<std::uint8_t>;
-
-/// The three arrays of a quantized tensor. Zero points take a byte each.
-template <class Byte>
-struct Packed {
-  FormatSpec format;
-  Layout layout;
-  Byte* codes;
-  Byte* scales;
-  Byte* zero_points;
-
-  [[nodiscard]] constexpr Byte* scales_from(std::size_t pack) const noexcept {
-    return scales + pack * size_of(format.scale_type);
-  }
-
-  [[nodiscard]] constexpr Byte* zero_points_from(std::size_t pack) const noexcept {
-    return format.scheme == Scheme::Symmetric ? nullptr : zero_points + pack;
-  }
-};
 
 /// Where the rows of a band are: in the user's memory, or in a kernel's stage.
 template <class Byte>

@@ -1,8 +1,8 @@
 // The arithmetic that decides every stored byte, written once over the primitives of the namespace
 // that includes it: one lane in pack/reference.hpp, and one pack per lane in cpu/targets.hpp.
 //
-// Nothing here leaves the compiler a choice. No product feeds a sum (it could be fused), divisions
-// go through `divide`, and comparisons are on bits.
+// Nothing here leaves the compiler a choice. No product feeds a sum (it could be fused), floats go
+// through `add`, `multiply` and `divide`, and comparisons are on bits.
 
 /// What a scale needs to know of a pack's values. As integers, floats of one sign order by
 /// magnitude, so two maxima find both ends, and NaN and infinity cannot hide.
@@ -78,7 +78,8 @@ UNIQUANT_HOST_DEVICE inline Ints steps_in(Ints reach, Floats scale) {
 template <AnyFormat F>
 UNIQUANT_HOST_DEVICE inline Floats symmetric_scale(const F& format, Ints below, Ints above) {
   const Floats fraction = as_floats(splat(power_of_two<1> - format.bits * exponent_one));
-  const Ints step = stored_step(format.scale_type, as_floats(max(below, above)) * fraction);
+  const Ints step =
+      stored_step(format.scale_type, multiply(as_floats(max(below, above)), fraction));
   return as_floats(select(above > below, select(step > splat(0), step | sign_bit, step), step));
 }
 
@@ -88,7 +89,7 @@ UNIQUANT_HOST_DEVICE inline Floats asymmetric_scale(const F& format, Ints below,
   // Large ends are halved, and the number of steps with them, so that their sum cannot overflow.
   const Ints halve =
       select(min(below, above) > splat(power_of_two<0>), splat(exponent_one), splat(0));
-  const Floats range = as_floats(below - halve) + as_floats(above - halve);
+  const Floats range = add(as_floats(below - halve), as_floats(above - halve));
   const std::int32_t steps = (1 << format.bits) - 1;
   const Floats all = as_floats(as_bits(splat(static_cast<float>(steps))) - halve);
   const Ints step = stored_step(format.scale_type, divide(range, all));
@@ -99,7 +100,7 @@ UNIQUANT_HOST_DEVICE inline Floats asymmetric_scale(const F& format, Ints below,
   const Floats fewer = as_floats(as_bits(splat(static_cast<float>(steps - 1))) - halve);
   const Ints wider = stored_step(format.scale_type, divide(range, fewer));
   const Ints spanned = steps_in(below, as_floats(step)) + steps_in(above, as_floats(step));
-  const auto is_exact = as_bits(as_floats(wider) * fewer) == as_bits(range);
+  const auto is_exact = as_bits(multiply(as_floats(wider), fewer)) == as_bits(range);
   return as_floats(select(splat(steps) > spanned, select(is_exact, wider, step), step));
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "uniquant/error.hpp"
 #include "uniquant/value/scalar_type.hpp"
@@ -57,7 +58,8 @@ template <class F>
 concept AnyFormat = StaticFormat<F> || std::is_same_v<F, FormatSpec>;
 
 /// The bytes that `count` densely packed codes take.
-[[nodiscard]] constexpr std::size_t packed_size(std::size_t count, int bits) noexcept {
+[[nodiscard]] UNIQUANT_HOST_DEVICE constexpr std::size_t packed_size(std::size_t count,
+                                                                     int bits) noexcept {
   return (count * static_cast<std::size_t>(bits) + 7) / 8;
 }
 
@@ -73,5 +75,35 @@ inline void validate(const FormatSpec& format) {
     throw OptionError("scales must be bfloat16, float16 or float32, not float64");
   }
 }
+
+namespace detail {
+
+/// The format that a call asks for, given the one that its tensor has so far.
+template <AnyFormat F>
+FormatSpec requested_format(FormatSpec format, std::optional<std::int64_t> pack_size) {
+  if constexpr (StaticFormat<F>) {
+    if (F::pack_size != Dynamic && pack_size.value_or(F::pack_size) != F::pack_size) {
+      throw OptionError("this format's pack size is ", format.pack_size,
+                        "; to choose one at run time, use uniquant::Dynamic");
+    }
+  }
+  if (!pack_size && format.pack_size == Dynamic) {
+    throw OptionError("a Dynamic format needs the option pack_size");
+  }
+  format.pack_size = pack_size.value_or(format.pack_size);
+  return format;
+}
+
+/// Throws an OptionError unless `F` can stand for `format`.
+template <AnyFormat F>
+void check_matches(const FormatSpec& format) {
+  if constexpr (StaticFormat<F>) {
+    FormatSpec own = F::spec;
+    if (own.pack_size == Dynamic) own.pack_size = format.pack_size;
+    if (own != format) throw OptionError("the format differs from the template argument");
+  }
+}
+
+}  // namespace detail
 
 }  // namespace uniquant

@@ -2,11 +2,14 @@
 
 #include <cstddef>
 
+#include "uniquant/value/host_device.hpp"
+
 namespace uniquant {
 
 namespace detail {
 
-[[nodiscard]] constexpr std::size_t ceil_div(std::size_t a, std::size_t b) noexcept {
+[[nodiscard]] UNIQUANT_HOST_DEVICE constexpr std::size_t ceil_div(std::size_t a,
+                                                                  std::size_t b) noexcept {
   return a / b + (a % b == 0 ? 0 : 1);
 }
 
@@ -21,20 +24,34 @@ struct Layout {
   std::size_t inner = 1;
   std::size_t pack_size = 2;
 
-  [[nodiscard]] constexpr std::size_t size() const noexcept { return outer * axis * inner; }
+  [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr std::size_t size() const noexcept {
+    return outer * axis * inner;
+  }
 
-  [[nodiscard]] constexpr std::size_t packs_per_axis() const noexcept {
+  [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr std::size_t packs_per_axis() const noexcept {
     return detail::ceil_div(axis, pack_size);
   }
 
-  [[nodiscard]] constexpr std::size_t pack_count() const noexcept {
+  [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr std::size_t pack_count() const noexcept {
     return outer * packs_per_axis() * inner;
   }
 
   /// The pack that holds an element.
-  [[nodiscard]] constexpr std::size_t pack_of(std::size_t element) const noexcept {
+  [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr std::size_t pack_of(
+      std::size_t element) const noexcept {
     const std::size_t row = element / inner;
     return (row / axis * packs_per_axis() + row % axis / pack_size) * inner + element % inner;
+  }
+
+  /// A pack's first element. The others follow `inner` apart.
+  [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr std::size_t start_of(std::size_t pack) const noexcept {
+    const std::size_t slab = pack / inner;
+    return (slab / packs_per_axis() * axis + slab % packs_per_axis() * pack_size) * inner + pack % inner;
+  }
+
+  [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr std::size_t length_of(std::size_t pack) const noexcept {
+    const std::size_t left = axis - pack / inner % packs_per_axis() * pack_size;
+    return left < pack_size ? left : pack_size;
   }
 
   friend constexpr bool operator==(const Layout&, const Layout&) = default;

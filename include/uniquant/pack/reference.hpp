@@ -19,6 +19,29 @@ UNIQUANT_HOST_DEVICE inline bool is_finite(float value) {
   return magnitude_of(value) <= largest_float;
 }
 
+UNIQUANT_HOST_DEVICE inline bool is_nan(float value) {
+  return magnitude_of(value) > largest_float + 1;
+}
+
+/// The value of a bfloat16, a half or a float in the low bits of a word.
+UNIQUANT_HOST_DEVICE inline float from_bits(ScalarType type, std::uint32_t bits) {
+  if (type == ScalarType::Float16) return from_half(static_cast<Ints>(bits));
+  return as_floats(static_cast<Ints>(type == ScalarType::BFloat16 ? bits << 16 : bits));
+}
+
+/// The reverse, for a value that the type holds.
+UNIQUANT_HOST_DEVICE inline std::uint32_t to_bits(ScalarType type, float value) {
+  if (type == ScalarType::Float16) return static_cast<std::uint32_t>(to_half(value));
+  return static_cast<std::uint32_t>(as_bits(value)) >> (type == ScalarType::BFloat16 ? 16 : 0);
+}
+
+/// What NonFinite::Replace makes of a value, given the extent of its pack's finite values.
+UNIQUANT_HOST_DEVICE inline float replaced(float value, const Extent& extent) {
+  if (is_finite(value)) return value;
+  if (is_nan(value)) return 0;
+  return as_floats(as_bits(value) < 0 ? reach_below(extent) | sign_bit : reach_above(extent));
+}
+
 template <AnyFormat F>
 UNIQUANT_HOST_DEVICE inline int lowest_code(const F& format) {
   return format.scheme == Scheme::Symmetric ? -(1 << (format.bits - 1)) : 0;
@@ -29,11 +52,18 @@ UNIQUANT_HOST_DEVICE inline int highest_code(const F& format) {
   return lowest_code(format) + (1 << format.bits) - 1;
 }
 
+/// The code for value / scale, counted from the lowest. For quotients below 2^22.
+template <AnyFormat F>
+UNIQUANT_HOST_DEVICE inline int rank_of(const F& format, float quotient, int zero_point) {
+  const int rank = round_to_ints(quotient) + (zero_point - lowest_code(format));
+  return max(min(rank, (1 << format.bits) - 1), 0);
+}
+
 template <AnyFormat F>
 UNIQUANT_HOST_DEVICE inline int encode(const F& format, float value, float scale, int zero_point) {
   // Limited while still a float: a conversion that overflows would flip the sign.
   const float quotient = saturate(ScalarType::Float16, divide(value, divisor_of(scale)));
-  return min(max(round_to_ints(quotient) + zero_point, lowest_code(format)), highest_code(format));
+  return lowest_code(format) + rank_of(format, quotient, zero_point);
 }
 
 UNIQUANT_HOST_DEVICE inline float decode(const Decoder& decoder, int code) {

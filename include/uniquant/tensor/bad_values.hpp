@@ -8,6 +8,7 @@
 
 #include "uniquant/cpu/float_environment.hpp"
 #include "uniquant/tensor/quantized.hpp"
+#include "uniquant/tensor/value_error.hpp"
 #include "uniquant/tensor/view.hpp"
 
 namespace uniquant::detail {
@@ -15,8 +16,6 @@ namespace uniquant::detail {
 inline float element_at(const Source& source, std::size_t index) {
   return read_element(source.type, source.address(index));
 }
-
-inline bool is_nan(float value) { return scalar::magnitude_of(value) > largest_float + 1; }
 
 /// The extent of each pack's finite values.
 [[gnu::cold]] inline std::vector<scalar::Extent> finite_extents(const Source& source,
@@ -37,24 +36,17 @@ inline bool is_nan(float value) { return scalar::magnitude_of(value) > largest_f
   const std::vector<scalar::Extent> extents = finite_extents(source, layout);
   std::vector<float> values(layout.size());
   for (std::size_t i = 0; i < values.size(); ++i) {
-    const float value = element_at(source, i);
-    if (scalar::is_finite(value)) {
-      values[i] = value;
-    } else if (!is_nan(value)) {
-      const scalar::Extent& extent = extents[layout.pack_of(i)];
-      values[i] = scalar::as_bits(value) < 0 ? -scalar::as_floats(scalar::reach_below(extent))
-                                             : scalar::as_floats(scalar::reach_above(extent));
-    }
+    values[i] = scalar::replaced(element_at(source, i), extents[layout.pack_of(i)]);
   }
   return values;
 }
 
-inline const char* describe_non_finite(const Source& source, std::size_t index) {
-  if (is_nan(element_at(source, index))) return "is NaN";
+inline Problem non_finite_problem(const Source& source, std::size_t index) {
+  if (scalar::is_nan(element_at(source, index))) return Problem::NotANumber;
   std::uint64_t bits = 0;
   std::memcpy(&bits, source.address(index), size_of(source.type));
   const bool finite_double = source.type == ScalarType::Float64 && (bits >> 52 & 0x7ff) != 0x7ff;
-  return finite_double ? "is beyond float's range" : "is infinite";
+  return finite_double ? Problem::BeyondFloat : Problem::Infinite;
 }
 
 /// Names the first value that is not finite, or else the peak of the first scale that overflows.
@@ -62,15 +54,9 @@ inline const char* describe_non_finite(const Source& source, std::size_t index) 
                                                const Layout& layout) {
   const DefaultFloatEnvironment environment;
   const Source source = elements_of(view);
-  const auto error = [&](std::size_t index, const char* problem, const char* remedy) {
-    const Shape position = position_of(view.shape, view.order, index);
-    return ValueError(text("the value at ", position, ", index ", index, ", ", problem, remedy),
-                      index);
-  };
   for (std::size_t i = 0; i < layout.size(); ++i) {
     if (scalar::is_finite(element_at(source, i))) continue;
-    return error(i, describe_non_finite(source, i),
-                 "; fix the data, or pass {.non_finite = NonFinite::Replace}");
+    return value_error(non_finite_problem(source, i), view.shape, view.order, i);
   }
   const std::vector<scalar::Extent> extents = finite_extents(source, layout);
   std::size_t index = 0;
@@ -81,7 +67,7 @@ inline const char* describe_non_finite(const Source& source, std::size_t index) 
       break;
     }
   }
-  return error(index, "is too large for a float16 scale", "; use bfloat16 or float scales");
+  return value_error(Problem::ScaleOverflow, view.shape, view.order, index);
 }
 
 }  // namespace uniquant::detail

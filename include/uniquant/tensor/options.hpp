@@ -5,14 +5,9 @@
 
 #include "uniquant/cpu/isa.hpp"
 #include "uniquant/cpu/parallel.hpp"
+#include "uniquant/pack/problem.hpp"
 
 namespace uniquant {
-
-/// What to do with NaN, infinity, and a double past float's range.
-enum class NonFinite : std::uint8_t {
-  Throw,    ///< A ValueError with the index of the first one.
-  Replace,  ///< NaN becomes 0; the others, their pack's largest finite value of that sign, or 0.
-};
 
 // Options are set with designated initializers, so their order is part of the interface.
 

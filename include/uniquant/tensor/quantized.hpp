@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "uniquant/cpu/elements.hpp"
+#include "uniquant/pack/packed.hpp"
 #include "uniquant/pack/reference.hpp"
 #include "uniquant/tensor/buffer.hpp"
 #include "uniquant/tensor/shape.hpp"
@@ -22,11 +22,8 @@ struct Storage;
 inline float read_element(ScalarType type, const std::uint8_t* address) noexcept {
   std::uint64_t bits = 0;
   std::memcpy(&bits, address, size_of(type));
-  const auto low = static_cast<std::int32_t>(bits);
-  if (type == ScalarType::BFloat16) return scalar::as_floats(low << 16);
-  if (type == ScalarType::Float16) return scalar::from_half(low);
-  if (type == ScalarType::Float32) return scalar::as_floats(low);
-  return static_cast<float>(std::bit_cast<double>(bits));
+  return type == ScalarType::Float64 ? static_cast<float>(std::bit_cast<double>(bits))
+                                     : scalar::from_bits(type, static_cast<std::uint32_t>(bits));
 }
 
 }  // namespace detail
@@ -105,11 +102,11 @@ class QuantizedBase {
     validate(format);
     const Layout layout =
         detail::layout_of(shape, order, axis, static_cast<std::size_t>(format.pack_size));
-    const std::size_t packs = layout.pack_count();
+    const ArraySizes sizes(format, layout);
     about_.layout.axis = 0;  // so that a failed allocation leaves nothing to read
-    codes_.reset(packed_size(layout.size(), format.bits));
-    scales_.reset(packs * size_of(format.scale_type));
-    zero_points_.reset(format.scheme == Scheme::Asymmetric ? packs : 0);
+    codes_.reset(sizes.codes);
+    scales_.reset(sizes.scales);
+    zero_points_.reset(sizes.zero_points);
     about_ = {format, shape, order, axis, layout};
   }
 
@@ -158,11 +155,7 @@ class Quantized : public QuantizedBase {
   Quantized(const FormatSpec& format, const Shape& shape, int axis = -1,
             Order order = Order::RowMajor)
       : QuantizedBase(format) {
-    if constexpr (StaticFormat<F>) {
-      FormatSpec own = F::spec;
-      if (own.pack_size == Dynamic) own.pack_size = format.pack_size;
-      if (own != format) throw OptionError("the format differs from the template argument");
-    }
+    detail::check_matches<F>(format);
     reset(format, shape, order, axis);
     for (const auto array : {codes(), scale_bytes(), zero_points()}) {
       std::fill(array.begin(), array.end(), std::uint8_t{0});
@@ -188,11 +181,8 @@ struct Storage {
     return {format, q.layout(), q.codes().data(), q.scale_bytes().data(), q.zero_points().data()};
   }
 
-  /// Leaves no elements, but the rank and so the axis.
   static void clear(QuantizedBase& q) {
-    const std::array<std::size_t, Shape::max_rank> zeros{};
-    const Shape empty(zeros.data(), zeros.data() + std::max<std::size_t>(q.shape().rank(), 1));
-    q.reset(q.format(), empty, q.order(), q.axis());
+    q.reset(q.format(), emptied(q.shape()), q.order(), q.axis());
   }
 
   static Packed<const std::uint8_t> of(const QuantizedBase& q) {

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <type_traits>
 
+#include "uniquant/value/host_device.hpp"
+
 // Only named here, so that formats can be spelled in code that does not include Eigen.
 // NOLINTBEGIN(readability-identifier-naming)
 namespace Eigen {
@@ -24,7 +26,7 @@ using Eigen::half;
 /// The floating-point types of inputs, outputs and (except Float64) scales.
 enum class ScalarType : std::uint8_t { BFloat16, Float16, Float32, Float64 };
 
-[[nodiscard]] constexpr std::size_t size_of(ScalarType type) noexcept {
+[[nodiscard]] UNIQUANT_HOST_DEVICE constexpr std::size_t size_of(ScalarType type) noexcept {
   if (type == ScalarType::Float64) return 8;
   return type == ScalarType::Float32 ? 4 : 2;
 }

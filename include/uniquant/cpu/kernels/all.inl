@@ -18,6 +18,9 @@ void if_fixed_size(const Bounds& bounds, const Action& action) {
   }
 }
 
+inline Floats add(Floats a, Floats b) { return a + b; }
+inline Floats multiply(Floats a, Floats b) { return a * b; }
+
 // clang-format off
 #include "uniquant/pack/arithmetic.inl"
 #include "uniquant/cpu/kernels/values.inl"

@@ -7,7 +7,7 @@
   SquareSum noise;
   Ints largest = splat(0);
   Ints zeroed = splat(0);
-  const auto add = [&](std::size_t i, Ints mask) {
+  const auto take = [&](std::size_t i, Ints mask) {
     const Floats before = as_floats(as_bits(load_floats(original, i)) & mask);
     const Floats after = as_floats(as_bits(load_floats(decoded, i)) & mask);
     signal.add(before);
@@ -16,8 +16,8 @@
     zeroed = zeroed - ((magnitude_of(before) > splat(0)) & (magnitude_of(after) == splat(0)));
   };
   const std::size_t whole = count / lanes * lanes;
-  for (std::size_t i = 0; i < whole; i += lanes) add(i, splat(-1));
-  if (whole < count) add(whole, first_lanes(count - whole));
+  for (std::size_t i = 0; i < whole; i += lanes) take(i, splat(-1));
+  if (whole < count) take(whole, first_lanes(count - whole));
 
   std::int32_t largest_bits = 0;
   std::int32_t zeroed_count = 0;

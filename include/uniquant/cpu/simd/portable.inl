@@ -136,7 +136,7 @@ inline Ints round_to_ints(Floats values) {
 
 inline Floats scaled(Ints levels, Floats step) {
   const Floats product = Floats{eigen::pcast<IntPacket, FloatPacket>(levels.packet)} * step;
-  return as_floats(select(levels == 0, 0, as_bits(product)));
+  return as_floats(select(as_bits(product) == sign_bit, 0, as_bits(product)));
 }
 
 [[gnu::noinline]] inline Ints to_half(Floats values) {
