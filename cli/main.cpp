@@ -7,6 +7,7 @@
 #include <new>
 #include <string>
 
+#include "gpu.hpp"
 #include "progress_bar.hpp"
 #include "summary.hpp"
 #include "uniquant/model.hpp"
@@ -85,6 +86,9 @@ class Command {
 
     for (CLI::App* command : {&quantize, &dequantize}) {
       command->add_flag("--overwrite", overwrite_, "Replace an existing output");
+      command->add_option("--device", device_, "Where to compute; the output is the same [cpu]")
+          ->transform(CLI::IsMember({"cpu", "cuda"}, CLI::ignore_case).description(""))
+          ->type_name("cpu|cuda");
     }
     for (CLI::App* command : {&quantize, &inspect}) {
       command->add_flag("--json", json_, "Print the whole report as JSON");
@@ -135,10 +139,13 @@ class Command {
     };
   }
 
+  [[nodiscard]] Device device() const { return device_ == "cuda" ? open_gpu() : Device(); }
+
   void quantize() {
     model_options_.overwrite = overwrite_;
     model_options_.threads = threads_;
     model_options_.output = output_;
+    model_options_.device = device();
     model_options_.progress = progress();
     const Report report = uniquant::quantize(input_, model_options_);
     bar_.erase();
@@ -156,7 +163,8 @@ class Command {
                                                  .balanced = !unbalanced_,
                                                  .threads = threads_,
                                                  .output = output_,
-                                                 .progress = progress()});
+                                                 .progress = progress(),
+                                                 .device = device()});
     bar_.erase();
     std::cout << printable(input_) << " -> " << printable(model.saved_path().string()) << '\n';
     const std::string_view suffix = detail::adapter_for(model.report().format, input_).suffix;
@@ -192,6 +200,7 @@ class Command {
   Action action_ = nullptr;
   std::string input_;
   std::string output_;
+  std::string device_;
   ModelOptions model_options_;
   int threads_ = 0;
   bool overwrite_ = false;

@@ -3,9 +3,29 @@
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+if(UNIQUANT_CUDA AND TARGET uniquant::cuda)
+  if(NOT DEFINED CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+    set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+  endif()
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES 75 90)  # the driver compiles their PTX for any other GPU
+  endif()
+  enable_language(CUDA)
+else()
+  set(UNIQUANT_CUDA OFF)
+endif()
+
 function(uniquant_set_flags target)
+  set(cxx -Wall -Wextra -Wpedantic -Wconversion -Wshadow)
+  # The tests read the PTX out of the programs.
+  set(cuda -Xcompiler=-Wall,-Wextra,-Wconversion,-Wshadow --no-compress
+    -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
+  if(UNIQUANT_WERROR)
+    list(APPEND cxx -Werror)
+    list(APPEND cuda -Werror=all-warnings)
+  endif()
   target_compile_options(${target} PRIVATE
-    -Wall -Wextra -Wpedantic -Wconversion -Wshadow $<$<BOOL:${UNIQUANT_WERROR}>:-Werror>
+    "$<$<COMPILE_LANGUAGE:CXX>:${cxx}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda}>"
     # What users are promised is enough, so it is what gets built, tested and timed by default.
     $<$<STREQUAL:$<CONFIG>,>:-O2>)
 endfunction()
@@ -16,4 +36,11 @@ function(uniquant_program name)
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LINKS})
   uniquant_set_flags(${name})
+endfunction()
+
+# A test that reports itself as skipped where there is no GPU.
+function(uniquant_gpu_test name program)
+  add_test(NAME ${name} COMMAND ${program})
+  set_tests_properties(${name} PROPERTIES
+    SKIP_REGULAR_EXPRESSION "cudaError(InsufficientDriver|NoDevice|StubLibrary)")
 endfunction()

@@ -45,7 +45,7 @@ inline Model dequantize_save(const std::filesystem::path& path, const SaveOption
     model.saved_path_ =
         detail::output_path(path, {options.output, options.model_directory, options.model_name},
                             ".dequantized", adapter.suffix);
-    detail::ModelRestorer(container, model.options_, options.progress)
+    detail::ModelRestorer(container, model.options_, options.progress, options.device)
         .save(adapter, model.saved_path_, options.overwrite);
     return model;
   });

@@ -31,7 +31,7 @@ inline void quantize_view(const QuantizeKernels& kernels, const FormatSpec& form
   const Workers workers(options.threads, options.pool);
   const Source source = elements_of(view);
   const int axis = options.axis.value_or(q.axis());
-  const auto packed = Storage::reset(q, format, view.shape, view.order, axis);
+  const auto packed = Storage::reset(q, {format, view.shape, view.order, axis});
   if (run(kernels, source, packed, workers)) return;
 
   std::vector<float> finite;

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <set>
 
-#include "support/parity.hpp"
+#include "support/cases.hpp"
 
 namespace {
 
@@ -159,10 +159,11 @@ TEST_CASE("the pack codec's chunks equal the whole tensor, in any format and lay
     for (uq::detail::Run run{0, 0}; (run.first += run.count) < values.size();) {
       run.count = codec.chunk_length(run.first);
       const auto* const elements = reinterpret_cast<const std::uint8_t*>(&values[run.first]);
-      REQUIRE(codec.encode(run, {elements, 4 * run.count}, chunk));
+      REQUIRE(codec.encode(run, {elements, 4 * run.count}, {}, chunk));
       REQUIRE(codec.accepts(run, chunk.size()));
       codec.gather(run, chunk.span(), gathered);
-      codec.decode(run, chunk.span(), {}, {}, reinterpret_cast<std::uint8_t*>(&decoded[run.first]));
+      codec.decode(run, chunk.span(), {}, {}, {},
+                   reinterpret_cast<std::uint8_t*>(&decoded[run.first]));
     }
     CHECK(gathered == expected);
     CHECK((decoded == uq::dequantize(expected)));

@@ -18,11 +18,11 @@ using Q8 = uq::Format<8, 32>;
 
 TEST_CASE_TEMPLATE("emulated AVX-512 kernels equal the definition", F, uq::FormatSpec, Q4, Q8) {
   using namespace uq::detail;
-  test::for_random_cases<F>(uq::StaticFormat<F> ? 100 : 600,
-                            [](auto& sample, const auto& expected) {
-                              sample.check(expected, emulated::kernels<QuantizeKernels, F>,
-                                           emulated::kernels<DequantizeKernels, F>, 1);
-                            });
+  test::for_random_cases<F>(
+      uq::StaticFormat<F> ? 100 : 600, [](auto& sample, const auto& expected) {
+        test::check_kernels(sample, expected, emulated::kernels<QuantizeKernels, F>,
+                            emulated::kernels<DequantizeKernels, F>, 1);
+      });
 }
 
 TEST_CASE("emulated AVX-512 kernels find NaN, and measure errors") {
@@ -38,7 +38,7 @@ TEST_CASE("emulated AVX-512 kernels find NaN, and measure errors") {
   CHECK(stats.max_error == expected.max_error);
   CHECK(stats.zeroed == expected.zeroed);
 
-  const auto packed = Storage::reset(q, q.format(), q.shape(), q.order(), q.axis());
+  const auto packed = Storage::writable(q);
   for (float& value : values) {
     const float saved = std::exchange(value, std::numeric_limits<float>::quiet_NaN());
     CHECK_FALSE(run(emulated::kernels<QuantizeKernels, Q4>, source(values), packed, Workers(1)));

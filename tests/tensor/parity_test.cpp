@@ -14,8 +14,8 @@ using uq::detail::QuantizeKernels;
 template <class F>
 void check_on_every_isa(const test::Case& sample, const test::Arrays& expected, int threads = 1) {
   for (const uq::Isa isa : test::available_isas()) {
-    sample.check(expected, uq::detail::kernels_for<QuantizeKernels, F>(isa),
-                 uq::detail::kernels_for<DequantizeKernels, F>(isa), threads);
+    test::check_kernels(sample, expected, uq::detail::kernels_for<QuantizeKernels, F>(isa),
+                        uq::detail::kernels_for<DequantizeKernels, F>(isa), threads);
   }
 }
 

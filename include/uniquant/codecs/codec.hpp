@@ -10,6 +10,7 @@
 #include "uniquant/io/json_reader.hpp"
 #include "uniquant/io/json_writer.hpp"
 #include "uniquant/quantize.hpp"
+#include "uniquant/tensor/device.hpp"
 
 namespace uniquant::detail {
 
@@ -56,11 +57,13 @@ class Codec {
   [[nodiscard]] virtual bool accepts(Run run, std::uint64_t size) const = 0;
 
   /// From elements of the tensor's own type. False if the codec cannot hold one of them.
-  [[nodiscard]] virtual bool encode(Run run, ByteSpan elements, Buffer& chunk) const = 0;
+  [[nodiscard]] virtual bool encode(Run run, ByteSpan elements, const Device& device,
+                                    Buffer& chunk) const = 0;
 
   /// To elements of `type`, or else of the tensor's own type.
   virtual void decode(Run run, ByteSpan chunk, std::optional<ScalarType> type,
-                      const DequantizeOptions& options, std::uint8_t* elements) const = 0;
+                      const DequantizeOptions& options, const Device& device,
+                      std::uint8_t* elements) const = 0;
 };
 
 }  // namespace uniquant::detail

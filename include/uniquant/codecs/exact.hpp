@@ -32,14 +32,16 @@ class ExactCodec final : public Codec {
     return size == run.count * tensor_.element_size;
   }
 
-  [[nodiscard]] bool encode(Run /*run*/, ByteSpan elements, Buffer& chunk) const override {
+  [[nodiscard]] bool encode(Run /*run*/, ByteSpan elements, const Device& /*device*/,
+                            Buffer& chunk) const override {
     chunk.reset(elements.size());
     std::memcpy(chunk.data(), elements.data(), elements.size());
     return true;
   }
 
   void decode(Run run, ByteSpan chunk, std::optional<ScalarType> type,
-              const DequantizeOptions& /*options*/, std::uint8_t* elements) const override {
+              const DequantizeOptions& /*options*/, const Device& /*device*/,
+              std::uint8_t* elements) const override {
     if (!type || type == tensor_.scalar_type()) {
       std::memcpy(elements, chunk.data(), chunk.size());
       return;

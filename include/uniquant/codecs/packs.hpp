@@ -74,16 +74,19 @@ class PackCodec final : public Codec {
     return (whole_planes || whole_slabs) && size == parts_of(run).size;
   }
 
-  [[nodiscard]] bool encode(Run run, ByteSpan elements, Buffer& chunk) const override {
+  [[nodiscard]] bool encode(Run run, ByteSpan elements, const Device& device,
+                            Buffer& chunk) const override {
     const Parts parts = parts_of(run);
     chunk.reset(parts.size);
     std::vector<std::uint8_t> zero_points(parts.zero_point_count);
-    if (!detail::run(
-            kernels_for<QuantizeKernels>(format_, Isa::Avx512), {elements.data(), type_, run.count},
-            {format_, parts.layout, chunk.data() + parts.codes, chunk.data(), zero_points.data()},
-            Workers(1))) {
-      return false;
-    }
+    const Packed<std::uint8_t> packed{format_, parts.layout, chunk.data() + parts.codes,
+                                      chunk.data(), zero_points.data()};
+    Accelerator* const accelerator = device.accelerator_for(type_);
+    const bool fits = accelerator != nullptr
+                          ? accelerator->quantize(elements.data(), type_, packed)
+                          : detail::run(kernels_for<QuantizeKernels>(format_, Isa::Avx512),
+                                        {elements.data(), type_, run.count}, packed, Workers(1));
+    if (!fits) return false;
     std::fill(chunk.data() + parts.zero_points, chunk.data() + parts.codes, std::uint8_t{0});
     for (std::size_t i = 0; i < zero_points.size(); ++i) {
       scalar::write_field(chunk.data() + parts.zero_points, i, format_.bits, zero_points[i]);
@@ -92,14 +95,20 @@ class PackCodec final : public Codec {
   }
 
   void decode(Run run, ByteSpan chunk, std::optional<ScalarType> type,
-              const DequantizeOptions& options, std::uint8_t* elements) const override {
+              const DequantizeOptions& options, const Device& device,
+              std::uint8_t* elements) const override {
     const Parts parts = parts_of(run);
     std::vector<std::uint8_t> zero_points(parts.zero_point_count);
     unpack_zero_points(parts, chunk, zero_points.data());
-    detail::run(
-        kernels_for<DequantizeKernels>(format_, options.isa),
-        {format_, parts.layout, chunk.data() + parts.codes, chunk.data(), zero_points.data()},
-        {elements, type.value_or(type_), run.count}, options.literal, options.balanced, Workers(1));
+    const Packed<const std::uint8_t> packed{format_, parts.layout, chunk.data() + parts.codes,
+                                            chunk.data(), zero_points.data()};
+    const Sink sink{elements, type.value_or(type_), run.count};
+    if (Accelerator* const accelerator = device.accelerator_for(sink.type)) {
+      accelerator->dequantize(packed, elements, sink.type, options.literal, options.balanced);
+    } else {
+      detail::run(kernels_for<DequantizeKernels>(format_, options.isa), packed, sink,
+                  options.literal, options.balanced, Workers(1));
+    }
   }
 
   [[nodiscard]] Quantized<FormatSpec> make_whole() const {

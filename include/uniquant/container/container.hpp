@@ -70,11 +70,14 @@ class Container {
 
   /// Reads a chunk into `bytes`, checks it, and decodes it. See Codec::decode.
   void decode(const StoredTensor& tensor, const Chunk& chunk, std::optional<ScalarType> type,
-              const DequantizeOptions& options, Buffer& bytes, std::uint8_t* elements) const {
+              const DequantizeOptions& options, const Device& device, Buffer& bytes,
+              std::uint8_t* elements) const {
     read(tensor, chunk, bytes);
     try {
-      tensor.codec->decode(chunk.run, bytes.span(), type, options, elements);
+      tensor.codec->decode(chunk.run, bytes.span(), type, options, device, elements);
     } catch (const OptionError&) {
+      throw;
+    } catch (const DeviceError&) {
       throw;
     } catch (const Error& error) {
       throw damaged(tensor, error.what());

@@ -126,14 +126,16 @@ class ModelEncoder {
     source_.tensors[id.tensor]
         .bytes.part(run.first * size, run.count * size)
         .read(workspace.elements);
-    return tensor.codec->encode(run, workspace.elements.span(), workspace.encoded);
+    return tensor.codec->encode(run, workspace.elements.span(), options_.device, workspace.encoded);
   }
 
-  /// The error of the very bytes that are stored, as they will be restored.
+  /// The error of the very bytes that are stored, as they will be restored. Always on the CPU, so
+  /// that the report checks another device instead of trusting it.
   static ErrorStats measure_error(const StoredTensor& tensor, Run chunk, ScalarType type,
                                   Workspace& workspace) {
     workspace.decoded.reset(workspace.elements.size());
-    tensor.codec->decode(chunk, workspace.encoded.span(), type, {}, workspace.decoded.data());
+    tensor.codec->decode(chunk, workspace.encoded.span(), type, {}, Device(),
+                         workspace.decoded.data());
     return error_stats(TensorView{workspace.elements.data(), type, {chunk.count}},
                        TensorView{workspace.decoded.data(), type, {chunk.count}}, 1);
   }

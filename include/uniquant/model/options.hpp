@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "uniquant/tensor/device.hpp"
+
 namespace uniquant {
 
 /// Bytes of tensors.
@@ -30,6 +32,7 @@ struct ModelOptions {
   int threads = 0;                 ///< 0 is one per core.
   std::filesystem::path output{};  ///< The exact path, instead of a directory and a name.
   ProgressCallback progress{};
+  Device device{};  ///< The CPU, unless it is set. The output is the same.
 };
 
 struct SaveOptions {
@@ -41,6 +44,7 @@ struct SaveOptions {
   int threads = 0;
   std::filesystem::path output{};
   ProgressCallback progress{};
+  Device device{};  ///< The CPU, unless it is set. The output is the same.
 };
 
 }  // namespace uniquant

@@ -14,10 +14,11 @@ namespace uniquant::detail {
 class ModelRestorer {
  public:
   ModelRestorer(const Container& container, const DequantizeOptions& options,
-                const ProgressCallback& progress)
+                const ProgressCallback& progress, Device device = {})
       : container_(container),
         manifest_(container.manifest()),
         options_(options),
+        device_(std::move(device)),
         workers_(options.threads, options.pool),
         meter_(progress, manifest_.tensors),
         skeleton_(container.file()) {
@@ -71,7 +72,7 @@ class ModelRestorer {
           const StoredTensor& tensor = tensors[id.tensor];
           const Chunk& chunk = tensor.chunks[id.chunk];
           workspace.decoded.reset(chunk.run.count * tensor.info.element_size);
-          container_.decode(tensor, chunk, std::nullopt, options_, workspace.encoded,
+          container_.decode(tensor, chunk, std::nullopt, options_, device_, workspace.encoded,
                             workspace.decoded.data());
         },
         [&](ChunkId id, Workspace& workspace) {
@@ -88,6 +89,7 @@ class ModelRestorer {
   const Container& container_;
   const Manifest& manifest_;
   DequantizeOptions options_;
+  Device device_;
   Workers workers_;
   ProgressMeter meter_;
   ZipReader skeleton_;

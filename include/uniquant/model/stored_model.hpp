@@ -142,7 +142,7 @@ class Model {
       std::uint8_t* const to = elements + (from - wanted.first) * size;
       detail::Buffer encoded;
       detail::Buffer partly_wanted(overlap == run.count ? 0 : run.count * size);
-      state_->container.decode(source, chunks[i], type, options_, encoded,
+      state_->container.decode(source, chunks[i], type, options_, Device(), encoded,
                                overlap == run.count ? to : partly_wanted.data());
       if (overlap != run.count) {
         std::memcpy(to, partly_wanted.data() + (from - run.first) * size, overlap * size);

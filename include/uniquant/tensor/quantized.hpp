@@ -10,7 +10,7 @@
 #include "uniquant/pack/packed.hpp"
 #include "uniquant/pack/reference.hpp"
 #include "uniquant/tensor/buffer.hpp"
-#include "uniquant/tensor/shape.hpp"
+#include "uniquant/tensor/description.hpp"
 
 namespace uniquant {
 
@@ -29,26 +29,8 @@ inline float read_element(ScalarType type, const std::uint8_t* address) noexcept
 }  // namespace detail
 
 /// The codes, scales and zero points of a tensor in any format. See docs/formats.md for the bytes.
-class QuantizedBase {
+class QuantizedBase : public TensorDescription {
  public:
-  [[nodiscard]] const FormatSpec& format() const noexcept { return about_.format; }
-  [[nodiscard]] const Shape& shape() const noexcept { return about_.shape; }
-  [[nodiscard]] Order order() const noexcept { return about_.order; }
-  /// The axis of the packs, as it was given.
-  [[nodiscard]] int axis() const noexcept { return about_.axis; }
-  [[nodiscard]] const Layout& layout() const noexcept { return about_.layout; }
-  [[nodiscard]] std::size_t size() const noexcept { return layout().size(); }
-  [[nodiscard]] std::size_t pack_count() const noexcept { return layout().pack_count(); }
-
-  /// The three arrays together.
-  [[nodiscard]] std::size_t size_bytes() const noexcept {
-    return codes_.size() + scales_.size() + zero_points_.size();
-  }
-
-  [[nodiscard]] double bits_per_value() const noexcept {
-    return size() == 0 ? 0 : 8 * static_cast<double>(size_bytes()) / static_cast<double>(size());
-  }
-
   /// Densely packed, in the tensor's element order.
   [[nodiscard]] std::span<const std::uint8_t> codes() const noexcept { return codes_.span(); }
   [[nodiscard]] std::span<std::uint8_t> codes() noexcept { return codes_.span(); }
@@ -87,7 +69,7 @@ class QuantizedBase {
   }
 
  protected:
-  explicit QuantizedBase(const FormatSpec& format) { about_.format = format; }
+  explicit QuantizedBase(const FormatSpec& format) : TensorDescription(format) {}
   QuantizedBase(const QuantizedBase&) = default;
   QuantizedBase(QuantizedBase&& other) noexcept : QuantizedBase(other.format()) { swap(other); }
   QuantizedBase& operator=(const QuantizedBase& other) { return *this = QuantizedBase(other); }
@@ -98,28 +80,16 @@ class QuantizedBase {
   ~QuantizedBase() = default;
 
   /// Makes room for a tensor, reusing the storage. The arrays are left unset.
-  void reset(const FormatSpec& format, const Shape& shape, Order order, int axis) {
-    validate(format);
-    const Layout layout =
-        detail::layout_of(shape, order, axis, static_cast<std::size_t>(format.pack_size));
-    const ArraySizes sizes(format, layout);
-    about_.layout.axis = 0;  // so that a failed allocation leaves nothing to read
-    codes_.reset(sizes.codes);
-    scales_.reset(sizes.scales);
-    zero_points_.reset(sizes.zero_points);
-    about_ = {format, shape, order, axis, layout};
+  void reset(const TensorDescription& next) {
+    become(next, [&](const ArraySizes& sizes) {
+      codes_.reset(sizes.codes);
+      scales_.reset(sizes.scales);
+      zero_points_.reset(sizes.zero_points);
+    });
   }
 
  private:
   friend struct detail::Storage;
-
-  struct About {
-    FormatSpec format;
-    Shape shape{0U};
-    Order order = Order::RowMajor;
-    int axis = -1;
-    Layout layout;
-  };
 
   static std::size_t checked(std::size_t index, std::size_t count) {
     if (index < count) return index;
@@ -127,13 +97,12 @@ class QuantizedBase {
   }
 
   void swap(QuantizedBase& other) noexcept {
-    std::swap(about_, other.about_);
+    std::swap(description(), other.description());
     std::swap(codes_, other.codes_);
     std::swap(scales_, other.scales_);
     std::swap(zero_points_, other.zero_points_);
   }
 
-  About about_;
   detail::Buffer codes_;
   detail::Buffer scales_;
   detail::Buffer zero_points_;
@@ -156,7 +125,7 @@ class Quantized : public QuantizedBase {
             Order order = Order::RowMajor)
       : QuantizedBase(format) {
     detail::check_matches<F>(format);
-    reset(format, shape, order, axis);
+    reset({format, shape, order, axis});
     for (const auto array : {codes(), scale_bytes(), zero_points()}) {
       std::fill(array.begin(), array.end(), std::uint8_t{0});
     }
@@ -175,14 +144,19 @@ namespace detail {
 
 /// What the quantizers may do to a tensor.
 struct Storage {
-  static Packed<std::uint8_t> reset(QuantizedBase& q, const FormatSpec& format, const Shape& shape,
-                                    Order order, int axis) {
-    q.reset(format, shape, order, axis);
-    return {format, q.layout(), q.codes().data(), q.scale_bytes().data(), q.zero_points().data()};
+  static Packed<std::uint8_t> reset(QuantizedBase& q, const TensorDescription& next) {
+    q.reset(next);
+    return writable(q);
   }
 
   static void clear(QuantizedBase& q) {
-    q.reset(q.format(), emptied(q.shape()), q.order(), q.axis());
+    q.clear();
+    q.reset(q.description());
+  }
+
+  static Packed<std::uint8_t> writable(QuantizedBase& q) {
+    return {q.format(), q.layout(), q.codes().data(), q.scale_bytes().data(),
+            q.zero_points().data()};
   }
 
   static Packed<const std::uint8_t> of(const QuantizedBase& q) {

@@ -100,12 +100,6 @@ namespace detail {
                                   : Layout{after, shape[index], before, pack_size};
 }
 
-/// No elements, but the same rank, so that an axis stays valid.
-inline Shape emptied(const Shape& shape) {
-  const std::array<std::size_t, Shape::max_rank> zeros{};
-  return {zeros.data(), zeros.data() + std::max<std::size_t>(shape.rank(), 1)};
-}
-
 /// The coordinates of an element.
 inline Shape position_of(const Shape& shape, Order order, std::size_t index) {
   std::array<std::size_t, Shape::max_rank> position{};

@@ -11,6 +11,7 @@ inline constexpr std::int32_t magnitude_bits = INT32_MAX;
 inline constexpr std::int32_t largest_float = 0x7f7f'ffff;
 inline constexpr std::int32_t largest_bfloat16 = 0x7f7f'0000;
 inline constexpr std::int32_t largest_half = 0x477f'e000;
+inline constexpr std::int32_t not_a_number = 0x7fc0'0000;
 inline constexpr std::int32_t exponent_one = 1 << 23;
 
 /// The bits of 2^exponent, for a normal float.

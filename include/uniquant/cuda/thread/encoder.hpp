@@ -1,0 +1,57 @@
+#pragma once
+
+// From a pack's extent to its codes, in one thread.
+
+#include <cstdint>
+
+#include "uniquant/pack/reference.hpp"
+
+namespace uniquant::detail::gpu {
+
+/// What is stored for a pack.
+struct Parameters {
+  float scale;
+  int zero_point;
+
+  /// A pack that the format cannot hold gets a scale of NaN, so that it never decodes to numbers.
+  template <AnyFormat F>
+  UNIQUANT_HOST_DEVICE static Parameters of(const F& format, const scalar::Extent& extent) {
+    const float scale = scalar::scale_of(format, extent);
+    const bool fits =
+        scalar::max(scalar::peak_of(extent), scalar::magnitude_of(scale)) <= largest_float;
+    if (!fits) return {scalar::as_floats(not_a_number), 0};
+    return {scale, scalar::zero_point_of(format, extent, scale)};
+  }
+};
+
+/// Gives what `scalar::encode` does. A GPU divides with a reciprocal and one correction; this finds
+/// the reciprocal once for a pack instead of once for each value.
+class alignas(16) Encoder {
+ public:
+  Encoder() = default;
+
+  UNIQUANT_HOST_DEVICE explicit Encoder(const Parameters& parameters)
+      : boost_(scalar::magnitude_of(parameters.scale) > power_of_two<0> ? 0x1p-64F : 0x1p64F),
+        divisor_(scalar::multiply(scalar::divisor_of(parameters.scale), boost_)),
+        reciprocal_(scalar::divide(1, divisor_)),
+        zero_point_(parameters.zero_point) {}
+
+  template <AnyFormat F>
+  [[nodiscard]] UNIQUANT_HOST_DEVICE int rank(const F& format, float value) const {
+    const float dividend = scalar::multiply(value, boost_);
+    const float estimate = scalar::multiply(dividend, reciprocal_);
+    const float rest = scalar::multiply_add(estimate, -divisor_, dividend);
+    const float quotient = scalar::multiply_add(rest, reciprocal_, estimate);
+    const bool known_zero = StaticFormat<F> && format.scheme == Scheme::Symmetric;
+    return scalar::rank_of(format, quotient, known_zero ? 0 : zero_point_);
+  }
+
+ private:
+  /// Moves the division so far from both ends of float's range that the rest is exact.
+  float boost_;
+  float divisor_;
+  float reciprocal_;
+  int zero_point_;
+};
+
+}  // namespace uniquant::detail::gpu
