@@ -47,11 +47,16 @@ if(TARGET uniquant::model)
   target_compile_definitions(test_model PRIVATE UNIQUANT_ROOT="${PROJECT_SOURCE_DIR}")
 endif()
 
+add_subdirectory(cuda)
+
 function(uniquant_pytest name pytest)
   if(pytest AND TARGET uniquant_cli)
     add_test(NAME ${name} COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/${name})
-    set_tests_properties(${name} PROPERTIES
-      ENVIRONMENT "UNIQUANT=$<TARGET_FILE:uniquant_cli>;PYTHONDONTWRITEBYTECODE=1")
+    set(environment UNIQUANT=$<TARGET_FILE:uniquant_cli> PYTHONDONTWRITEBYTECODE=1)
+    if(TARGET uniquant_simulated)
+      list(APPEND environment UNIQUANT_SIMULATED=$<TARGET_FILE:uniquant_simulated>)
+    endif()
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}")
   else()
     add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "not set up; see docs/development.md")
     set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "not set up")
