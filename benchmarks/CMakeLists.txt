@@ -1,4 +1,15 @@
-find_package(benchmark REQUIRED)
+if(UNIQUANT_CUDA)
+  uniquant_program(benchmark_gpu SOURCES gpu.cu LINKS uniquant::cuda)
+  if(TARGET test_cuda)  # one target, so that Make too builds all three at once
+    add_custom_target(gpu_check DEPENDS benchmark_gpu example_cuda test_cuda)
+  endif()
+endif()
+
+find_package(benchmark QUIET)
+if(NOT benchmark_FOUND)
+  message(STATUS "The CPU benchmarks are disabled: Google Benchmark was not found")
+  return()
+endif()
 
 uniquant_program(benchmark_kernels SOURCES kernels.cpp limits.cpp
   LINKS uniquant::uniquant benchmark::benchmark)
