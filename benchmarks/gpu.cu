@@ -24,8 +24,9 @@ class Benchmark {
  public:
   explicit Benchmark(std::size_t bytes) : bytes_(bytes) {
     gpu::check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "create a stream");
-    for (cudaEvent_t* event : {&start_, &end_})
+    for (cudaEvent_t* event : {&start_, &end_}) {
       gpu::check(cudaEventCreateWithFlags(event, 0), "create an event");
+    }
     values_.reserve(bytes);
     decoded_.reserve(bytes);
     fill<float>();

@@ -23,7 +23,9 @@ def quantize(values: torch.Tensor, bits: int) -> tuple[torch.Tensor, torch.Tenso
     return codes, scales
 
 
-def dequantize(codes: torch.Tensor, scales: torch.Tensor, bits: int, to: torch.dtype) -> torch.Tensor:
+def dequantize(
+    codes: torch.Tensor, scales: torch.Tensor, bits: int, to: torch.dtype
+) -> torch.Tensor:
     if bits == 4:
         codes = torch.stack((codes << 4 >> 4, codes >> 4), 2).view(-1, PACK)
     return (codes.float() * scales.float()).to(to)

@@ -4,18 +4,15 @@ if(NOT CLI11_FOUND OR NOT TARGET uniquant::model)
   return()
 endif()
 
-# Objects of their own, so that the tests can link them again with a simulated GPU.
-add_library(cli_objects OBJECT main.cpp)
-target_link_libraries(cli_objects PUBLIC uniquant::model CLI11::CLI11)
-target_compile_definitions(cli_objects PRIVATE UNIQUANT_VERSION="${PROJECT_VERSION}")
-uniquant_set_flags(cli_objects)
+# In parts, so that the tests can link the command again with a simulated GPU, and without any.
+uniquant_objects(cli_main SOURCES main.cpp LINKS uniquant::model CLI11::CLI11)
+target_compile_definitions(cli_main PRIVATE UNIQUANT_VERSION="${PROJECT_VERSION}")
+uniquant_objects(cli_no_gpu SOURCES no_gpu.cpp LINKS uniquant::uniquant)
 if(UNIQUANT_CUDA)
-  target_sources(cli_objects PRIVATE gpu.cu)
-  target_link_libraries(cli_objects PUBLIC uniquant::cuda)
+  uniquant_objects(cli_gpu SOURCES gpu.cu LINKS uniquant::cuda)
+  uniquant_program(uniquant_cli LINKS cli_main cli_gpu)
 else()
-  target_sources(cli_objects PRIVATE no_gpu.cpp)
+  uniquant_program(uniquant_cli LINKS cli_main cli_no_gpu)
 endif()
-
-uniquant_program(uniquant_cli LINKS cli_objects)
 set_target_properties(uniquant_cli PROPERTIES
   OUTPUT_NAME uniquant RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

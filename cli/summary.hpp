@@ -150,10 +150,11 @@ inline void print_tensors(std::ostream& out, const Report& report) {
   for (const TensorReport& tensor : report.tensors) {
     std::string shape;
     for (const std::size_t extent : tensor.shape) shape += text(shape.empty() ? "" : "x", extent);
+    const std::optional<ErrorStats> error = tensor.error;
     rows.push_back({printable(tensor.label()), std::string(name_of(tensor.role)),
                     printable(tensor.dtype), shape.empty() ? "scalar" : shape, storage_text(tensor),
                     size_text(is_plan ? tensor.size_bytes() : tensor.stored_bytes),
-                    tensor.error ? error_text(*tensor.error) : "", printable(tensor.reason)});
+                    error ? error_text(*error) : "", printable(tensor.reason)});
   }
   print_table(out, rows);
 }

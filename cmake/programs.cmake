@@ -38,6 +38,14 @@ function(uniquant_program name)
   uniquant_set_flags(${name})
 endfunction()
 
+# The same for objects that several programs share.
+function(uniquant_objects name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINKS")
+  add_library(${name} OBJECT ${arg_SOURCES})
+  target_link_libraries(${name} PUBLIC ${arg_LINKS})
+  uniquant_set_flags(${name})
+endfunction()
+
 # A test that reports itself as skipped where there is no GPU.
 function(uniquant_gpu_test name program)
   add_test(NAME ${name} COMMAND ${program})

@@ -22,7 +22,7 @@ int main(int argc, char** argv) try {
   const uq::Model saved = uq::dequantize_save(
       "out/net.uniq", {.model_directory = "out", .model_name = "small", .overwrite = true});
   std::cout << "Restored " << saved.saved_path().string() << '\n';
-} catch (const uq::Error& error) {
+} catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;
 }

@@ -3,12 +3,11 @@ if(NOT UNIQUANT_CUDA)
   return()
 endif()
 
-add_library(cuda_tests OBJECT
-  main.cpp calls_test.cu formats_test.cu parity_test.cu statistics_test.cu)
-target_link_libraries(cuda_tests PUBLIC doctest::doctest uniquant::cuda)
+uniquant_objects(cuda_tests
+  SOURCES main.cpp calls_test.cu formats_test.cu parity_test.cu statistics_test.cu
+  LINKS doctest::doctest uniquant::cuda)
 target_include_directories(cuda_tests PRIVATE ..)
 target_include_directories(cuda_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-uniquant_set_flags(cuda_tests)
 set_source_files_properties(formats_test.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
 
 uniquant_program(test_cuda LINKS cuda_tests)
@@ -22,8 +21,8 @@ target_compile_features(cuda_simulator PRIVATE cxx_std_20)
 target_include_directories(cuda_simulator SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 uniquant_set_flags(cuda_simulator)
 
-function(uniquant_simulated name objects)
-  uniquant_program(${name} LINKS ${objects} cuda_simulator)
+function(uniquant_simulated name)
+  uniquant_program(${name} LINKS ${ARGN} cuda_simulator)
   set_target_properties(${name} PROPERTIES CUDA_RUNTIME_LIBRARY None)
 endfunction()
 
@@ -32,8 +31,9 @@ add_test(NAME cuda_simulated COMMAND test_cuda_simulated "--test-case-exclude=*(
 
 uniquant_simulated(example_cuda_simulated example_cuda_objects)
 add_test(NAME example_cuda_simulated COMMAND example_cuda_simulated)
-if(TARGET cli_objects)
-  uniquant_simulated(uniquant_simulated cli_objects)
+if(TARGET cli_main)
+  uniquant_simulated(uniquant_simulated cli_main cli_gpu)
+  uniquant_program(uniquant_without_cuda LINKS cli_main cli_no_gpu)
 endif()
 
 uniquant_test(cuda_ptx ptx_test.cpp)

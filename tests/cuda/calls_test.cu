@@ -33,8 +33,9 @@ Floats on_host(const DeviceFloats& values) {
 /// Whole numbers that each pack of 8 bits holds exactly.
 Floats exact_values(std::size_t count) {
   Floats values(count);
-  for (std::size_t i = 0; i < count; ++i)
+  for (std::size_t i = 0; i < count; ++i) {
     values[i] = i % 2 == 0 ? -128 : static_cast<float>(i % 100);
+  }
   return values;
 }
 

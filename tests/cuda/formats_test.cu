@@ -28,8 +28,9 @@ __global__ void decode_twice(const uq::cuda::QuantizedView<F> q, float* by_pack,
     if (i < length) by_pack[element + static_cast<std::size_t>(i) * q.layout.inner] = values[i];
   }
 #pragma unroll 1
-  for (int i = 0; i < length; ++i, element += q.layout.inner)
+  for (int i = 0; i < length; ++i, element += q.layout.inner) {
     by_value[element] = uq::cuda::decode_value(q, element);
+  }
 }
 
 }  // namespace

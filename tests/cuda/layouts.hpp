@@ -11,8 +11,9 @@ inline uq::Layout gpu_layout(Generator& generator, std::size_t pack_size) {
       (inner == 1 && pack_size > 8192 ? 80'000 : 20'000) / std::min<std::size_t>(inner, 32);
   std::size_t axis = 1 + generator.below(1 + generator.below(most));
   if (generator.below(2) == 0) axis = uq::detail::ceil_div(axis, 8) * 8;
-  if (generator.below(2) == 0 && pack_size < most)
+  if (generator.below(2) == 0 && pack_size < most) {
     axis = (1 + generator.below(most / pack_size)) * pack_size;
+  }
   return {1 + generator.below(std::min<std::size_t>(most / axis + 1, 70)), axis, inner, pack_size};
 }
 

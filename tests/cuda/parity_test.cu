@@ -98,8 +98,9 @@ TEST_CASE("the values that break other quantizers") {
       {100, 1, not_a_number, 1},
       {1e30F, -infinity, not_a_number},
   };
-  for (const float size : {1e-8F, 1e-6F, 1e-5F, 5.3e5F, 1e7F})
+  for (const float size : {1e-8F, 1e-6F, 1e-5F, 5.3e5F, 1e7F}) {
     cases.push_back(test::normal(64, 2, size));
+  }
   Floats& positive = cases.emplace_back(test::normal(64));
   for (float& value : positive) value = 100.5F + value / 8;
   cases.emplace_back(test::normal(96))[40] = 1e4F;
@@ -109,8 +110,9 @@ TEST_CASE("the values that break other quantizers") {
   for (const Floats& values : cases) {
     for (const auto scale_type : {BFloat16, Float16, Float32}) {
       for (const auto scheme : {Symmetric, Asymmetric}) {
-        for (const int bits : {2, 4, 7, 8})
+        for (const int bits : {2, 4, 7, 8}) {
           check_as_on_cpu(values, {bits, 32, scale_type, scheme}, {values.size()}, 0);
+        }
       }
     }
   }
@@ -130,8 +132,9 @@ TEST_CASE("every tiling reports the first bad value, or replaces them") {
     Floats values = test::normal(layout.size());
     values.back() = infinity;
     check_as_on_cpu(values, format, shape, 1);
-    for (const float bad : {not_a_number, infinity, -infinity})
+    for (const float bad : {not_a_number, infinity, -infinity}) {
       values[generator.below(values.size())] = bad;
+    }
     check_as_on_cpu(values, format, shape, 1, uq::NonFinite::Replace);
   }
 }

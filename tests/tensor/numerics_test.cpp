@@ -79,7 +79,7 @@ TEST_CASE("half and bfloat16 conversions equal Eigen's, for every value and midp
       if (std::isnan(value)) continue;
       const Eigen::half half(value);
       wrong += scalar::to_half(value) == std::bit_cast<std::uint16_t>(half) ? 0U : 1U;
-      wrong += test::bits(scalar::round_to(Float16, value)) == test::bits(float(half)) ? 0U : 1U;
+      wrong += test::bits(scalar::round_to(Float16, value)) == test::bits(half) ? 0U : 1U;
       wrong += scalar::round_to(BFloat16, value) == float(Eigen::bfloat16(value)) ? 0U : 1U;
     }
   }

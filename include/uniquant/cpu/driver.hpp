@@ -43,7 +43,7 @@ bool run_tiles(const Job& job, const Workers& workers, std::size_t unit = 1) {
     const std::size_t first = job.tiling.start_of(pack) + task % pieces * tuning::task_values;
     const std::size_t end = std::min(first + tuning::task_values, job.tiling.start_of(pack + 1));
     const scalar::Extent extent = Quantizer(job).measure(first, end);
-    const std::lock_guard lock(mutex);
+    const std::scoped_lock lock(mutex);
     extents[pack] = scalar::merge(extents[pack], extent);
   });
   return extents;

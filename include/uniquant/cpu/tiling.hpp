@@ -28,8 +28,8 @@ struct Band {
 /// stage.
 struct Strip {
   Band values;
-  std::size_t first_pack;
-  std::size_t packs;
+  std::size_t first_pack = 0;
+  std::size_t packs = 0;
 };
 
 /// Where the packs of a strip lie within it.
@@ -50,7 +50,7 @@ struct Bounds {  // NOLINT(*-member-init): `starts` is filled as far as it is us
 /// A tile of strided packs: one in each column.
 struct Panel {
   Band values;
-  std::size_t first_pack;
+  std::size_t first_pack = 0;
 
   /// As many rows from `row` on as fit the stage.
   [[nodiscard]] constexpr Band band_at(std::size_t row) const noexcept {

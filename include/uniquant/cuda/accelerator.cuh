@@ -81,12 +81,12 @@ class GpuAccelerator final : public Accelerator {
     std::unique_ptr<Lane> lane = take_lane();
     work(*lane);
     lane->transfers.finish();
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(lane));
   }
 
   std::unique_ptr<Lane> take_lane() {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (idle_.empty()) return std::make_unique<Lane>();
     std::unique_ptr<Lane> lane = std::move(idle_.back());
     idle_.pop_back();

@@ -24,7 +24,7 @@ inline Argument status_argument(const cuda::Status* status) {
 template <AnyFormat F, class Void, cuda::DeviceScalar T>
 int device_of(const T* values, const cuda::BasicQuantizedView<F, Void>& q,
               const cuda::Status* status, cudaStream_t stream,
-              const Argument& scratch = {"", nullptr, 1, false}) {
+              const Argument& scratch = {.needed = false}) {
   const FormatSpec format = q.spec();
   validate(format);
   if (static_cast<std::size_t>(format.pack_size) != q.layout.pack_size) {

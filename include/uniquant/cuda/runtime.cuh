@@ -67,9 +67,9 @@ class DeviceScope {
 
 /// Memory that a kernel is about to use.
 struct Argument {
-  const char* name;
-  const void* address;
-  std::size_t alignment;
+  const char* name = "";
+  const void* address = nullptr;
+  std::size_t alignment = 1;
   bool needed = true;
 };
 
@@ -94,7 +94,7 @@ inline int device_of(std::initializer_list<Argument> arguments, cudaStream_t str
       }
     }
     if (attributes.type != cudaMemoryTypeDevice) continue;
-    if (device.value_or(attributes.device) != attributes.device) {
+    if (device && *device != attributes.device) {
       throw OptionError("GPU ", attributes.device, " holds the ", name, ", but GPU ", *device,
                         " holds the other data");
     }

@@ -64,7 +64,7 @@ void histogram_async(const T* values, std::size_t size, const Bins& bins, std::u
   gpu::clear(options.status, options.stream);
   if (size == 0) return;
   gpu::run(gpu::HistogramJob<type>{reinterpret_cast<const gpu::Bits<type>*>(values), size, bins,
-                                   counts, options.status},
+                                   reinterpret_cast<gpu::Count*>(counts), options.status},
            options.stream);
 }
 

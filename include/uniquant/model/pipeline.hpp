@@ -75,7 +75,7 @@ void for_each_chunk(const std::vector<StoredTensor>& tensors, std::span<const st
   std::size_t turn = 0;
   bool failed = false;
   const auto pass_turn = [&](bool failing) {
-    const std::lock_guard lock(mutex);
+    const std::scoped_lock lock(mutex);
     ++turn;
     failed |= failing;
     turn_changed.notify_all();

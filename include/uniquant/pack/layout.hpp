@@ -44,12 +44,15 @@ struct Layout {
   }
 
   /// A pack's first element. The others follow `inner` apart.
-  [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr std::size_t start_of(std::size_t pack) const noexcept {
+  [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr std::size_t start_of(
+      std::size_t pack) const noexcept {
     const std::size_t slab = pack / inner;
-    return (slab / packs_per_axis() * axis + slab % packs_per_axis() * pack_size) * inner + pack % inner;
+    return (slab / packs_per_axis() * axis + slab % packs_per_axis() * pack_size) * inner +
+           pack % inner;
   }
 
-  [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr std::size_t length_of(std::size_t pack) const noexcept {
+  [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr std::size_t length_of(
+      std::size_t pack) const noexcept {
     const std::size_t left = axis - pack / inner % packs_per_axis() * pack_size;
     return left < pack_size ? left : pack_size;
   }

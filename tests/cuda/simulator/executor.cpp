@@ -108,8 +108,9 @@ class BlockRunner {
   void shuffle(const Instruction& in, std::size_t first, std::size_t end) {
     std::array<Inputs, warp_size> inputs{};
     for (std::size_t lane = 0; lane < warp_size; ++lane) {
-      if (first + lane >= end || waiting_at_[first + lane] != &in)
+      if (first + lane >= end || waiting_at_[first + lane] != &in) {
         fault("a lane misses a shuffle", in, first);
+      }
       inputs[lane] = inputs_of(in, registers_of(first + lane));
     }
     for (std::size_t lane = 0; lane < warp_size; ++lane) {
@@ -186,8 +187,9 @@ class BlockRunner {
     if (in.space == Space::Global) {
       const Allocation* const found = memory_.find(address, size);
       if (found == nullptr) fault("an access out of bounds", in, thread);
-      if (found->device != launch_.device && found->device != host)
+      if (found->device != launch_.device && found->device != host) {
         fault("an access to another device", in, thread);
+      }
       return found->bytes + (address - found->address);
     }
     std::vector<std::uint8_t>& space = in.space == Space::Shared ? shared_ : parameters_;

@@ -46,8 +46,9 @@ class Memory {
 
   [[nodiscard]] std::size_t free_bytes(int device) const {
     std::size_t left = per_device;
-    for (const auto& [address, allocation] : allocations_)
+    for (const auto& [address, allocation] : allocations_) {
       left -= allocation.device == device ? allocation.size : 0;
+    }
     return left;
   }
 
@@ -62,8 +63,9 @@ class Memory {
   /// For a copy, whose ends may be any memory of the host's.
   [[nodiscard]] std::uint8_t* bytes_at(const void* pointer, std::size_t size) const {
     const auto address = reinterpret_cast<Word>(pointer);
-    if (const Allocation* found = find(address, size))
+    if (const Allocation* found = find(address, size)) {
       return found->bytes + (address - found->address);
+    }
     if ((address & device_tag) != 0) fail("a copy goes outside its allocation");
     return static_cast<std::uint8_t*>(const_cast<void*>(pointer));
   }

@@ -55,8 +55,9 @@ class Parser {
       } else {
         length = rest.find(';');
         if (rest[0] != '.') statements.push_back(rest.substr(0, length));
-        if (rest.starts_with(".shared"))
+        if (rest.starts_with(".shared")) {
           declare(split(rest.substr(0, length), " \t[]"), kernel_.shared_bytes);
+        }
       }
       rest.remove_prefix(length);
     }
@@ -101,12 +102,15 @@ class Parser {
       kernel_.constants.push_back(value);
       return ~static_cast<Operand>(kernel_.constants.size() - 1);
     };
-    if (word.starts_with("0f") || word.starts_with("0F"))
+    if (word.starts_with("0f") || word.starts_with("0F")) {
       return constant(std::stoull(word.substr(2), nullptr, 16));
-    if (word[0] == '-' || std::isdigit(word[0]) != 0)
+    }
+    if (word[0] == '-' || std::isdigit(word[0]) != 0) {
       return constant(std::stoull(word, nullptr, 0));
-    if (const auto found = symbols_.find(word); found != symbols_.end())
+    }
+    if (const auto found = symbols_.find(word); found != symbols_.end()) {
       return constant(found->second);
+    }
     const auto [found, is_new] =
         registers_.try_emplace(word, static_cast<Operand>(kernel_.registers));
     if (is_new && word.find('.') != std::string::npos) fail("unknown register " + word);

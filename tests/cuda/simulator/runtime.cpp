@@ -235,8 +235,9 @@ cudaError_t cudaFreeHost(void* pointer) { return cudaFree(pointer); }
 
 cudaError_t cudaFree(void* pointer) {
   const cudaError_t error = cudaDeviceSynchronize();
-  if (error == cudaSuccess && pointer != nullptr)
+  if (error == cudaSuccess && pointer != nullptr) {
     Runtime()->memory.release(reinterpret_cast<Word>(pointer));
+  }
   return error;
 }
 
@@ -258,8 +259,9 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
 cudaError_t cudaMemsetAsync(void* to, int byte, std::size_t size, cudaStream_t stream) {
   return enqueue(stream, [=] {
     std::uint8_t* const bytes = Runtime()->memory.bytes_at(to, size);
-    if (byte != 0 || size < Memory::sparse_size || madvise(bytes, size, MADV_DONTNEED) != 0)
+    if (byte != 0 || size < Memory::sparse_size || madvise(bytes, size, MADV_DONTNEED) != 0) {
       std::memset(bytes, byte, size);
+    }
   });
 }
 

@@ -9,7 +9,7 @@ using FloatPacket = eigen::find_best_packet<float, 4>::type;
 using IntPacket = eigen::find_best_packet<std::int32_t, 4>::type;
 static_assert(sizeof(FloatPacket) == sizeof(IntPacket));
 
-inline constexpr std::size_t lanes = sizeof(FloatPacket) / sizeof(float);
+inline constexpr std::size_t lanes = eigen::unpacket_traits<FloatPacket>::size;
 
 /// Whether `multiply_add` rounds once. Without that, the kernels divide.
 inline constexpr bool has_fma = false;

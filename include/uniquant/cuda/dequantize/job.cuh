@@ -12,16 +12,16 @@
 namespace uniquant::detail::gpu {
 
 template <AnyFormat F, ScalarType Type>
-struct DequantizeJob {
+struct DequantizeJob {  // NOLINT(*-member-init): an aggregate
   /// A run is 16 bytes of output, so that each store of a warp fills whole sectors.
   static constexpr int run_length = vector_length<Type>;
 
   cuda::QuantizedView<F> q;
   Bits<Type>* values;
   Packing packing;
-  bool literal;
-  bool balanced;
-  cuda::Status* status;
+  bool literal = false;
+  bool balanced = true;
+  cuda::Status* status = nullptr;
 
   [[nodiscard]] __device__ scalar::Decoder decoder(const Parameters& parameters) const {
     return scalar::decoder_of(q.format, parameters.scale, parameters.zero_point, literal, balanced);

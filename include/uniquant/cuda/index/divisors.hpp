@@ -34,7 +34,7 @@ class Divisor {
   [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr std::size_t value() const noexcept { return value_; }
 
   [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr Division divide(std::size_t number) const noexcept {
-    const auto quotient = static_cast<std::size_t>(Wide{2 * number} * reciprocal_ >> 64) >> shift_;
+    const auto quotient = static_cast<std::size_t>(Wide{number << 1} * reciprocal_ >> 64) >> shift_;
     return {quotient, number - quotient * value_};
   }
 

@@ -55,11 +55,13 @@ class TilePacks {
   template <int Count, std::invocable<int> OffsetOf, std::invocable<int, std::uint32_t> Action>
   UNIQUANT_HOST_DEVICE void for_offsets(const OffsetOf& offset_of, const Action& action) const {
     if (axis_end_ >= tuning::tile_values || packing_.is_uniform()) {
-      for (int i = 0; i < Count; ++i)
+      for (int i = 0; i < Count; ++i) {
         action(i, in_first_axis(static_cast<std::uint32_t>(offset_of(i))));
+      }
     } else {
-      for (int i = 0; i < Count; ++i)
+      for (int i = 0; i < Count; ++i) {
         action(i, in_any_axis(static_cast<std::uint32_t>(offset_of(i))));
+      }
     }
   }
 

@@ -45,7 +45,7 @@ template <AnyFormat F, ScalarType Type>
 struct QuantizeLauncher {
   const QuantizeJob<F, Type>& job;
   std::span<std::uint8_t> scratch;
-  cudaStream_t stream;
+  cudaStream_t stream = nullptr;
 
   template <int Granule>
   void operator()(const Strips<Granule>& strips) const {

@@ -31,11 +31,11 @@ struct Pass {
 };
 
 template <AnyFormat F, ScalarType Type>
-struct QuantizeJob {
+struct QuantizeJob {  // NOLINT(*-member-init): an aggregate
   const Bits<Type>* values;
   cuda::MutableQuantizedView<F> q;
   Packing packing;
-  cuda::Status* status;
+  cuda::Status* status = nullptr;
 
   [[nodiscard]] __device__ float value(std::size_t index) const {
     return scalar::from_bits(Type, values[index]);
@@ -45,8 +45,9 @@ struct QuantizeJob {
   [[nodiscard]] __device__ Octet encode(const Run<Type>& run, const EncoderAt& encoder_at) const {
     Octet octet;
 #pragma unroll
-    for (int i = 0; i < tuning::octet; ++i)
+    for (int i = 0; i < tuning::octet; ++i) {
       octet.set(q.format, i, encoder_at(i).rank(q.format, run[i]));
+    }
     return octet;
   }
 
@@ -72,8 +73,9 @@ struct QuantizeJob {
       const std::size_t index = row * packing.inner() + column;
       const float culprit = value(index);
       if (!scalar::is_finite(culprit)) return report_non_finite(status, culprit, index);
-      if (scalar::magnitude_of(culprit) == peak)
+      if (scalar::magnitude_of(culprit) == peak) {
         return report(status, Problem::ScaleOverflow, index);
+      }
     }
   }
 };

@@ -39,8 +39,9 @@ __global__ void __launch_bounds__(LongRows::threads, tuning::resident_blocks)
     if (b != batches - 1) batch.load(job.values, runs);
     Octet octets[Octets::most];
 #pragma unroll
-    for (int k = 0; k < Octets::most; ++k)
+    for (int k = 0; k < Octets::most; ++k) {
       octets[k] = job.encode(batch[k], [&](int) { return encoder; });
+    }
     store_codes(job.q.format, job.q.codes, runs, octets);
   }
 }

@@ -17,8 +17,9 @@ __global__ void measure_finite(const Bits<Type>* values, const Packing packing, 
                                scalar::Extent* extents) {
   for_each_element(tiles[blockIdx.x], [&](std::size_t i) {
     const float value = scalar::from_bits(Type, values[i]);
-    if (scalar::is_finite(value))
+    if (scalar::is_finite(value)) {
       merge_atomically(extents[packing.pack_of(i)], scalar::extent_of(value));
+    }
   });
 }
 

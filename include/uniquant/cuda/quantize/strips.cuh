@@ -29,8 +29,9 @@ __global__ void __launch_bounds__(tuning::tile_threads)
 #pragma unroll
   for (int k = 0; k < Octets::most; ++k) {
 #pragma unroll
-    for (int i = 0; i < tuning::octet; i += Granule)
+    for (int i = 0; i < tuning::octet; i += Granule) {
       extents[granule_of(k, i)] = batch[k].extent(i, Granule);
+    }
   }
   __syncthreads();
 
@@ -44,8 +45,9 @@ __global__ void __launch_bounds__(tuning::tile_threads)
     const int end = least(first + strips.granules_per_pack(), granules);
     scalar::Extent extent{};
 #pragma unroll 1
-    for (int i = first + team.lane; i < end; i += team.size)
+    for (int i = first + team.lane; i < end; i += team.size) {
       extent = scalar::merge(extent, extents[i]);
+    }
     extent = team.merge(extent);
     if (team.lane != 0 || local > last_pack) continue;
 

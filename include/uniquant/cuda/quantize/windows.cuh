@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(tuning::tile_threads)
   const auto inner = static_cast<int>(job.packing.inner());
 #pragma unroll 1
   for (int done = 0; done < static_cast<int>(packs.count); done += team.count) {
-    const std::size_t pack = packs.first + static_cast<std::size_t>(done + team.index);
+    const std::size_t pack = packs.first + static_cast<unsigned>(done + team.index);
     const auto [slab, column] = job.packing.split(pack);
     const Interval rows = pack < packs.end() ? job.packing.rows_of(slab) : Interval{};
     const std::size_t start = rows.first * job.packing.inner() + column;

@@ -9,13 +9,15 @@
 
 namespace uniquant::detail::gpu {
 
+using Count = unsigned long long;  // NOLINT(google-runtime-int): the type of CUDA's atomics
+
 template <ScalarType Type>
-struct HistogramJob {
+struct HistogramJob {  // NOLINT(*-member-init): an aggregate
   const Bits<Type>* values;
-  std::size_t size;
+  std::size_t size = 0;
   Bins bins;
-  std::uint64_t* counts;
-  cuda::Status* status;
+  Count* counts = nullptr;
+  cuda::Status* status = nullptr;
 };
 
 /// A block counts a long tile in shared memory, and then adds the bins that it has used.
@@ -48,9 +50,8 @@ __global__ void __launch_bounds__(tuning::long_row_threads)
   }
   __syncthreads();
 
-  auto* const counts = reinterpret_cast<cuda::Status::Key*>(job.counts);
   for (int bin = thread; bin < job.bins.count(); bin += LongRows::threads) {
-    if (block_counts[bin] != 0) atomicAdd(&counts[bin], block_counts[bin]);
+    if (block_counts[bin] != 0) atomicAdd(&job.counts[bin], block_counts[bin]);
   }
 }
 

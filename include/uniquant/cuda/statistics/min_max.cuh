@@ -34,33 +34,36 @@ struct Bracket {
     auto& most = reinterpret_cast<std::int32_t&>(range.max);
     if (low < reorder(least)) {
       if (low >= 0) atomicMin(&least, low);
-      if (low < 0)
+      if (low < 0) {
         atomicMax(reinterpret_cast<unsigned*>(&least), static_cast<unsigned>(reorder(low)));
+      }
     }
     if (high > reorder(most)) {
       if (high >= 0) atomicMax(&most, high);
-      if (high < 0)
+      if (high < 0) {
         atomicMin(reinterpret_cast<unsigned*>(&most), static_cast<unsigned>(reorder(high)));
+      }
     }
   }
 };
 
 template <ScalarType Type>
-struct MinMaxJob {
+struct MinMaxJob {  // NOLINT(*-member-init): an aggregate
   const Bits<Type>* values;
-  std::size_t size;
+  std::size_t size = 0;
   Divisor channels;
   Divisor inner;
-  Range* ranges;
-  cuda::Status* status;
+  Range* ranges = nullptr;
+  cuda::Status* status = nullptr;
 
   /// Of the finite ones among every `step`-th element from `first` up to `end`.
   [[nodiscard]] __device__ Bracket measure(std::size_t first, std::size_t end,
                                            std::size_t step) const {
     Bracket all;
 #pragma unroll 8
-    for (std::size_t i = first; i < end; i += step)
+    for (std::size_t i = first; i < end; i += step) {
       all = all | Bracket::of(scalar::from_bits(Type, values[i]));
+    }
     if (all.low >= ~largest_float && all.high <= largest_float) return all;
 
     Bracket finite;

@@ -28,8 +28,9 @@ __device__ void store_codes(const F& format, std::uint8_t* codes,
   const auto for_octets = [&](const auto& store) {
     std::uint8_t* to = codes + runs.first / tuning::octet * bytes;
 #pragma unroll
-    for (int k = 0; k < Count; ++k, to += runs.stride / tuning::octet * bytes)
+    for (int k = 0; k < Count; ++k, to += runs.stride / tuning::octet * bytes) {
       store(k, to, octets[k].fields(format));
+    }
   };
   if (is_power_of_two(format.bits) && runs.are_whole() && is_aligned(codes, bytes)) {
     for_octets([&](int k, std::uint8_t* to, std::uint64_t fields) {
@@ -43,8 +44,9 @@ __device__ void store_codes(const F& format, std::uint8_t* codes,
       const auto words =
           QuadWords::of(format.bits, static_cast<int>(threadIdx.x % 4), fields, next);
       if (k < runs.count && words.count > 0) store_as<std::uint32_t>(to + words.skip, words.first);
-      if (k < runs.count && words.count > 1)
+      if (k < runs.count && words.count > 1) {
         store_as<std::uint32_t>(to + words.skip + 4, words.second);
+      }
     });
   } else {
     for_octets([&](int k, std::uint8_t* to, std::uint64_t fields) {

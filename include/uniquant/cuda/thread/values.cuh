@@ -35,7 +35,7 @@ using Bits = std::conditional_t<Type == ScalarType::Float32, std::uint32_t, std:
 
 /// The elements in 16 bytes.
 template <ScalarType Type>
-inline constexpr int vector_length = sizeof(uint4) / sizeof(Bits<Type>);
+inline constexpr int vector_length = Type == ScalarType::Float32 ? 4 : 8;
 
 __host__ __device__ inline bool is_aligned(const void* address, std::size_t alignment) {
   return (reinterpret_cast<std::uintptr_t>(address) & (alignment - 1)) == 0;
@@ -54,8 +54,9 @@ class Run {
   [[nodiscard]] __device__ scalar::Extent extent(int first = 0, int count = tuning::octet) const {
     scalar::Extent extent = scalar::extent_of((*this)[first]);
 #pragma unroll
-    for (int i = 1; i < count; ++i)
+    for (int i = 1; i < count; ++i) {
       extent = scalar::merge(extent, scalar::extent_of((*this)[first + i]));
+    }
     return extent;
   }
 
@@ -114,17 +115,18 @@ class Vector {
  public:
   /// Rounds floats that are within the type's range.
   __device__ explicit Vector(const float (&values)[vector_length<Type>]) {
-    const auto word = [&](int i) {
+    const auto join = [](auto pair) { return pair.x | std::uint32_t{pair.y} << 16; };
+    const auto word = [&](int i) -> std::uint32_t {
       if constexpr (Type == ScalarType::Float32) {
-        return values[i];
+        return __float_as_uint(values[i]);
       } else if constexpr (Type == ScalarType::Float16) {
-        return __floats2half2_rn(values[2 * i], values[2 * i + 1]);
+        return join(static_cast<__half2_raw>(__floats2half2_rn(values[2 * i], values[2 * i + 1])));
       } else {
-        return __floats2bfloat162_rn(values[2 * i], values[2 * i + 1]);
+        return join(static_cast<__nv_bfloat162_raw>(
+            __floats2bfloat162_rn(values[2 * i], values[2 * i + 1])));
       }
     };
-    const decltype(word(0)) words[] = {word(0), word(1), word(2), word(3)};
-    std::memcpy(&words_, words, sizeof words_);
+    words_ = {word(0), word(1), word(2), word(3)};
   }
 
   __device__ void store_aligned(Bits<Type>* to) const { *reinterpret_cast<uint4*>(to) = words_; }
