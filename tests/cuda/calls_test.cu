@@ -100,7 +100,7 @@ TEST_CASE("the one-liners use the caller's stream, and wait for it") {
 TEST_CASE("a graph captures the asynchronous calls, and replays them on new values") {
   const Stream stream;
   for (const uq::Layout layout :
-       {uq::Layout{1, 4000, 1, 32}, {1, 40'000, 1, 40'000}, {2, 33'002, 1, 40'000}}) {
+       std::vector<uq::Layout>{{1, 4000, 1, 32}, {1, 40'000, 1, 40'000}, {2, 33'002, 1, 40'000}}) {
     const test::DeviceTensor<Q8, float> tensor({8, 2, uq::ScalarType::Float32}, layout);
     cudaGraph_t graph = nullptr;
     cudaGraphExec_t ready = nullptr;

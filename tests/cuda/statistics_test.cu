@@ -10,14 +10,14 @@ using uq::cuda::Channels;
 using uq::cuda::Status;
 
 TEST_CASE_TEMPLATE("min and max of each channel", T, float, __half, __nv_bfloat16) {
-  for (const Channels channels : {Channels{1, 1, 1},
-                                  {1, 1, 9001},
-                                  {700, 1, 3},
-                                  {500, 3, 1},
-                                  {3, 200, 1},
-                                  {70, 5, 9},
-                                  {2, 7, 33},
-                                  {1, 3, 5000}}) {
+  for (const Channels channels : std::vector<Channels>{{1, 1, 1},
+                                                       {1, 1, 9001},
+                                                       {700, 1, 3},
+                                                       {500, 3, 1},
+                                                       {3, 200, 1},
+                                                       {70, 5, 9},
+                                                       {2, 7, 33},
+                                                       {1, 3, 5000}}) {
     const std::size_t size = channels.outer * channels.count * channels.inner;
     std::vector<uq::Range> expected(channels.count);
     const test::DeviceBytes ranges(expected);

@@ -177,7 +177,7 @@ TEST_CASE("a tensor with NaN in its last chunk stays exact") {
   write_kernel(folder / "w.weights.h5", values, 500);
   CHECK(uq::quantize(folder / "w.weights.h5").tensors[0].reason == "holds NaN or infinity");
   const auto bytes = uq::dequantize(folder / "w.uniq").bytes("dense/kernel");
-  CHECK(std::memcmp(bytes.data(), static_cast<const void*>(values.data()), 4 * values.size()) == 0);
+  CHECK(std::ranges::equal(std::as_bytes(std::span(bytes)), std::as_bytes(std::span(values))));
   CHECK(folder.names() == std::set<std::string>{"net.keras", "w.uniq", "w.weights.h5"});
 }
 

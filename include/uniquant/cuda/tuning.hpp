@@ -20,6 +20,9 @@ inline constexpr int runs_per_batch = 4;
 inline constexpr int tile_threads = 128;
 inline constexpr int tile_values = tile_threads * runs_per_batch * octet;
 
+/// Left to choose, ptxas 12.8 spills registers to fit more of these blocks on a multiprocessor.
+inline constexpr int resident_windows = 8;
+
 /// A tile that is emptier than this costs more than a second pass over the values.
 inline constexpr int sparsest_tile = 1536;
 

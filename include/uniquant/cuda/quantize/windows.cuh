@@ -17,7 +17,7 @@ class WindowStage {
 /// Quantizes small slabs of any shape in one pass. Values go through shared memory, where a pack is
 /// as easy to walk as a run is.
 template <AnyFormat F, ScalarType Type>
-__global__ void __launch_bounds__(tuning::tile_threads)
+__global__ void __launch_bounds__(tuning::tile_threads, tuning::resident_windows)
     quantize_windows(const QuantizeJob<F, Type> job, const Windows windows) {
   __shared__ WindowStage stage;
 
