@@ -5,7 +5,7 @@ project(uniquant VERSION 0.1.0 LANGUAGES C CXX)
 option(UNIQUANT_BUILD_CLI "Build the uniquant command" ${PROJECT_IS_TOP_LEVEL})
 option(UNIQUANT_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(UNIQUANT_BUILD_BENCHMARKS "Build the benchmarks" OFF)
-option(UNIQUANT_CUDA "Build this project's own programs with CUDA, if it is found" ON)
+option(UNIQUANT_CUDA "Use CUDA if it is found" ON)
 option(UNIQUANT_WERROR "Treat warnings in this project's own programs as errors" OFF)
 
 include(cmake/components.cmake)

@@ -11,7 +11,7 @@ PACK = 32
 
 
 def quantize(values: torch.Tensor, bits: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """Without the checks for NaN and for scales at the ends of float's range."""
+    """With less to do than ours: no checks for NaN or extreme scales, and Inductor's division."""
     packs = values.view(-1, PACK).float()
     below, above = -packs.amin(1, keepdim=True), packs.amax(1, keepdim=True)
     half = 1 << (bits - 1)

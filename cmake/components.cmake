@@ -38,15 +38,17 @@ uniquant_component(model
   LINKS hdf5::hdf5 LibArchive::LibArchive
   INCLUDES ${RapidJSON_INCLUDE_DIR} ${xxHash_INCLUDE_DIR})
 
-find_package(CUDAToolkit 12.8 QUIET)
-uniquant_component(cuda NEEDS CUDAToolkit_FOUND)
+if(UNIQUANT_CUDA)
+  find_package(CUDAToolkit 12.8 QUIET)
+  uniquant_component(cuda NEEDS CUDAToolkit_FOUND)
+endif()
 if(TARGET uniquant_cuda)
   if(CMAKE_VERSION VERSION_LESS 3.25.2)  # which is the first to know that nvcc has C++20
     target_compile_options(uniquant_cuda INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
   else()
     target_compile_features(uniquant_cuda INTERFACE cuda_std_20)
   endif()
-  # Not for cuda.cuh, but for Eigen, in a source file that also includes the CPU's headers.
+  # Only Eigen needs this, in a source file that also includes the CPU's headers.
   target_compile_options(uniquant_cuda INTERFACE
-    "$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:--expt-relaxed-constexpr;-diag-suppress=20011,20012>")
+    $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:--expt-relaxed-constexpr>)
 endif()

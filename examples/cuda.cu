@@ -34,7 +34,7 @@ int main() try {
   for (float& weight : host) weight = normal(random);
 
   const thrust::device_vector<float> weights(host);
-  const auto q = uq::cuda::quantize<Q4>(weights, {.shape = {{rows, columns}}});
+  const auto q = uq::cuda::quantize<Q4>(weights, {.shape = {rows, columns}});
   std::cout << q.bits_per_value() << " bits per weight\n";
 
   // The first row's product with itself.

@@ -9,6 +9,10 @@
 ///
 /// Each of these headers also stands alone, and only the last includes Thrust's containers.
 
+#if !defined(__CUDACC__) || __cplusplus < 202002L
+#error "uniquant: include this in a .cu file that is compiled with -std=c++20"
+#endif
+
 #include "uniquant/cuda/async.cuh"
 #include "uniquant/cuda/decode_pack.cuh"
 #include "uniquant/cuda/statistics.cuh"

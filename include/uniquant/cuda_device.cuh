@@ -7,6 +7,10 @@
 /// This compiles the kernels of every format, so include it in one source file. That file does not
 /// need <uniquant/model.hpp>.
 
+#if !defined(__CUDACC__) || __cplusplus < 202002L
+#error "uniquant: include this in a .cu file that is compiled with -std=c++20"
+#endif
+
 #include <memory>
 #include <optional>
 

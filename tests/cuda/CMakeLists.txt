@@ -28,6 +28,10 @@ endfunction()
 
 uniquant_simulated(test_cuda_simulated cuda_tests)
 add_test(NAME cuda_simulated COMMAND test_cuda_simulated "--test-case-exclude=*(slow)")
+if("75" IN_LIST CMAKE_CUDA_ARCHITECTURES)  # which converts to bfloat16 in software
+  add_test(NAME cuda_simulated_sm_75 COMMAND test_cuda_simulated "--test-case=*bfloat16*")
+  set_tests_properties(cuda_simulated_sm_75 PROPERTIES ENVIRONMENT SIMULATED_SM=75)
+endif()
 
 uniquant_simulated(example_cuda_simulated example_cuda_objects)
 add_test(NAME example_cuda_simulated COMMAND example_cuda_simulated)

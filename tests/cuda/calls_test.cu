@@ -1,6 +1,7 @@
 // Streams, graphs, devices, ownership and wrong calls.
 
 #include <cmath>
+#include <cstdio>
 #include <span>
 
 #include "cuda/device_memory.cuh"
@@ -50,20 +51,22 @@ int device_count() {
 TEST_CASE("the one-liners, with a shape, an order and an axis") {
   const DeviceFloats values(Floats{-128, 1, 64, 2, -256, 6});
   auto q = uq::cuda::quantize<Q8>(
-      values, {.shape = {{2, 3}}, .order = uq::Order::ColMajor, .pack_size = uq::whole_axis});
+      values, {.shape = {2, 3}, .order = uq::Order::ColMajor, .pack_size = uq::whole_axis});
   CHECK(q.layout() == uq::Layout{1, 3, 2, uq::whole_axis});
   CHECK(q.size_bytes() == 6 + 2 * 4);
   CHECK(q.to_host().scale(0) == 2);
   CHECK(on_host(uq::cuda::dequantize(q, {.literal = true})) == Floats{-64, 21, 32, 43, -128, 128});
 
-  SUBCASE("quantizing again keeps the axis, the pack size and the storage") {
+  SUBCASE("quantizing again keeps the shape, the axis, the pack size and the storage") {
     const std::uint8_t* const codes = q.view().codes;
+    uq::cuda::quantize_into(values, q);
+    CHECK(q.layout() == uq::Layout{1, 3, 2, uq::whole_axis});
     uq::cuda::quantize_into(std::span(values.data().get(), 4), q);
     CHECK(q.layout() == uq::Layout{1, 4, 1, uq::whole_axis});
     CHECK(q.view().codes == codes);
   }
   SUBCASE("it goes to the host and back, and moves") {
-    uq::cuda::Quantized<Q8> uploaded(q.to_host());
+    uq::cuda::Quantized uploaded(q.to_host());
     const auto moved = std::move(uploaded);
     CHECK(moved.to_host() == q.to_host());
     CHECK(uploaded.to_host().size() == 0);  // NOLINT(bugprone-use-after-move)
@@ -71,8 +74,8 @@ TEST_CASE("the one-liners, with a shape, an order and an axis") {
                 "format differs");
   }
   SUBCASE("a wrong call leaves it as it was, and bad data leaves it empty") {
-    CHECK_ERROR(uq::OptionError, uq::cuda::quantize_into(values, q, {.axis = 1}), "no axis 1");
-    CHECK_ERROR(uq::OptionError, uq::cuda::quantize_into(values, q, {.shape = {{2, 2}}}),
+    CHECK_ERROR(uq::OptionError, uq::cuda::quantize_into(values, q, {.axis = 2}), "no axis 2");
+    CHECK_ERROR(uq::OptionError, uq::cuda::quantize_into(values, q, {.shape = {2, 2}}),
                 "the range has 6");
     CHECK_ERROR(uq::OptionError, uq::cuda::quantize_into(Floats(4), q), "must be in device");
     CHECK_ERROR(uq::OptionError, uq::cuda::dequantize_into(q, DeviceFloats(5)), "the range has 5");
@@ -122,8 +125,8 @@ TEST_CASE("a graph captures the asynchronous calls, and replays them on new valu
   }
 }
 
-TEST_CASE("calls run on the data's device, and leave the current one as it was" *
-          doctest::skip(device_count() < 2)) {
+TEST_CASE("calls run on the data's device, and leave the current one as it was") {
+  if (device_count() < 2) return static_cast<void>(std::puts("Not tested: data on a second GPU"));
   const Floats values = exact_values(100);
   const auto elsewhere = [&] {
     const gpu::DeviceScope scope(1);
@@ -158,6 +161,22 @@ TEST_CASE("a wrong pointer or too little scratch space is refused before any ker
               "the codes is null");
   CHECK_ERROR(uq::OptionError, quantize(values, [](auto& view) { view.layout.pack_size = 3; }),
               "even number, not 3");
+}
+
+TEST_CASE("a pack size that was left out is not guessed") {
+  const uq::cuda::MutableQuantizedView<Q8> view{.layout = {5, 70, 1}};
+  CHECK(view.sizes().scales == 0);
+  CHECK_ERROR(uq::OptionError, uq::cuda::quantize_async<float>(nullptr, view),
+              "even number, not 0");
+}
+
+TEST_CASE("an error that the caller has handled is not thrown again") {
+  const DeviceFloats values(exact_values(40'000));
+  for (const std::int64_t pack_size : {std::int64_t{32}, uq::whole_axis}) {
+    REQUIRE(cudaSetDevice(1000) != cudaSuccess);
+    CHECK(uq::cuda::quantize<Q8>(values, {.pack_size = pack_size}).size() == values.size());
+    cudaGetLastError();
+  }
 }
 
 TEST_CASE("too little memory is a clear error, after which the GPU still works") {

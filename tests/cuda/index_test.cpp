@@ -55,7 +55,8 @@ class Coverage {
   }
 
   void operator()(const Panels& panels) {
-    for (std::size_t index = 0; index < panels.blocks * tuning::panel_lanes; ++index) {
+    for (std::size_t index = 0; index < panels.blocks * static_cast<std::size_t>(panels.lanes);
+         ++index) {
       const auto cell = panels.cells.at(packing_, index);
       for (int i = 0; i < panels.groups * panels.cells.pieces.batches; ++i) {
         visit(panels.runs(packing_, cell, i / panels.groups, i % panels.groups), panels.owns_bytes,
@@ -75,14 +76,14 @@ class Coverage {
   void for_tiles(const Tiles& tiles, const PackOf& pack_of) {
     for (std::size_t block = 0; block < tiles.blocks(); ++block) {
       for (int thread = 0; thread < tuning::tile_threads; ++thread) {
-        visit(Octets::of_tile(tiles[block], thread, tuning::tile_threads), true,
+        visit(OctetRuns::of_tile(tiles[block], thread, tuning::tile_threads), true,
               [&](std::size_t element) { return pack_of(block, element); });
       }
     }
   }
 
   template <class PackOf>
-  void visit(const Octets& runs, bool owns_bytes, const PackOf& pack_of) {
+  void visit(const OctetRuns& runs, bool owns_bytes, const PackOf& pack_of) {
     for (int k = 0; k < runs.count; ++k) {
       const std::size_t end = runs.start(k) + static_cast<std::size_t>(runs.width_of(k));
       wrong_ +=
@@ -238,5 +239,5 @@ TEST_CASE("bins") {
   CHECK(uq::Bins(4, {-FLT_MAX, FLT_MAX}).index_of(1e38F) == 2);
   CHECK(uq::Bins(4, {7, 7}).index_of(7) == 0);
   CHECK_ERROR(uq::OptionError, uq::Bins(0, {0, 1}), "1 to 8192 bins");
-  CHECK_ERROR(uq::OptionError, uq::Bins(4, {}), "finite range");
+  CHECK_ERROR(uq::OptionError, uq::Bins(4, {}), "finite, rising range");
 }

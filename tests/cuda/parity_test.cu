@@ -19,7 +19,7 @@ constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
 /// One for each kernel that quantizes, and each way through it.
-constexpr std::array<uq::Layout, 12> every_tiling{{
+constexpr std::array<uq::Layout, 14> every_tiling{{
     {3, 2048, 1, 32},
     {5, 1800, 1, 18},
     {9, 777, 1, 18},
@@ -29,6 +29,8 @@ constexpr std::array<uq::Layout, 12> every_tiling{{
     {2, 40'000, 1, 40'000},
     {1, 40'001, 1, 50'000},
     {2, 70, 64, 32},
+    {3, 21, 96, 4},
+    {1, 40, 264, 16},
     {1, 200, 40, 200},
     {1, 1100, 32, 1100},
     {1, 70, 77, 32},
@@ -188,6 +190,16 @@ TEST_CASE("a device for models serves several threads through pinned memory") {
   });
   serve(3, {1, 400'000, 1, 32}, Float32);  // more than the ring holds
   serve(4, {1, 3, 1, 32}, Float32);
+
+  const std::array values{1.0F, infinity};
+  std::array<std::uint8_t, 8> bytes{};
+  uq::detail::Accelerator& accelerator = *device.accelerator_for(Float32);
+  CHECK(!accelerator.quantize(reinterpret_cast<const std::uint8_t*>(values.data()), Float32,
+                              {{}, {1, 2, 1, 32}, &bytes[2], bytes.data(), nullptr}));
+  CHECK_ERROR(uq::Error,
+              accelerator.dequantize({{}, {1, 2, 1, 32}, &bytes[2], bytes.data(), nullptr},
+                                     bytes.data(), Float32, false, true),
+              "damaged");
   CHECK_ERROR(uq::DeviceError, uq::cuda::device(1000), "cannot use GPU 1000");
 }
 
@@ -214,15 +226,16 @@ void check_past_32_bits(const uq::Layout& layout, const uq::Layout& tail) {
   const auto ends_with = [](const std::uint8_t* end, const test::Bytes& bytes) {
     return test::DeviceBytes::read_part(end - bytes.size(), bytes.size()) == bytes;
   };
-  REQUIRE(workspace.quantize(values.data<__nv_bfloat16>(), q, nullptr).ok());
+  workspace.quantize(values.data<__nv_bfloat16>(), q, nullptr);
+  REQUIRE(workspace.await_status(nullptr).ok());
   CHECK(ends_with(arrays.scales.data() + sizes.scales, wanted.scales));
   CHECK(ends_with(arrays.codes.data() + sizes.codes, wanted.codes));
-  workspace.dequantize(uq::cuda::QuantizedView<uq::FormatSpec>(q), values.data<__nv_bfloat16>(),
-                       sample.literal, sample.balanced, nullptr);
+  workspace.dequantize(q, values.data<__nv_bfloat16>(), sample.literal, sample.balanced, nullptr);
   CHECK(ends_with(values.data() + layout.size() * 2, wanted.decoded));
 
   test::gpu::fill(values.data<__nv_bfloat16>() + layout.size() - 5, 0xff, 2, nullptr);
-  CHECK(workspace.quantize(values.data<__nv_bfloat16>(), q, nullptr).index() == layout.size() - 5);
+  workspace.quantize(values.data<__nv_bfloat16>(), q, nullptr);
+  CHECK(workspace.await_status(nullptr).index() == layout.size() - 5);
 }
 
 constexpr std::size_t huge = (std::size_t{1} << 32) + (1 << 24);

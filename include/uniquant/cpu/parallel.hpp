@@ -24,8 +24,12 @@ inline std::size_t core_count() {
 
 /// Started on first use and never destroyed, so that it works from destructors at exit.
 [[gnu::cold]] inline Eigen::ThreadPoolInterface& shared_pool() {
+#ifdef __CUDA_ARCH__  // nvcc would warn that a GPU cannot destroy the pool
+  __builtin_unreachable();
+#else
   static auto* const pool = new Eigen::ThreadPool(std::max(1, static_cast<int>(core_count()) - 1));
   return *pool;
+#endif
 }
 
 /// The calling thread and its helpers.

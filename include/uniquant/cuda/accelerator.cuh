@@ -17,29 +17,28 @@ namespace uniquant::detail::gpu {
 class GpuAccelerator final : public Accelerator {
  public:
   explicit GpuAccelerator(int device) : device_(device) {
-    with_lane([](Lane& lane) { lane.workspace.reserve(); });  // to fail before any work is done
+    const DeviceScope scope(device_);
+    idle_.push_back(std::make_unique<Lane>());  // to fail before any work is done
   }
 
   [[nodiscard]] bool quantize(const std::uint8_t* values, ScalarType type,
                               const Packed<std::uint8_t>& packed) override {
-    bool ok = false;
-    with_lane([&](Lane& lane) {
+    return with_lane([&](Lane& lane) {
       const auto q = lane.make_room(packed.format, packed.layout, type);
       lane.transfers.upload(lane.values.data(), values, packed.layout.size() * size_of(type));
       as_typed(lane.values, type, [&](const auto* typed) {
-        ok = lane.workspace.quantize(typed, q, lane.transfers.stream()).ok();
+        lane.workspace.quantize(typed, q, lane.transfers.stream());
       });
       lane.arrays.for_each(packed, [&](std::uint8_t* device, std::uint8_t* host, std::size_t size) {
         lane.transfers.download(host, device, size);
       });
     });
-    return ok;
   }
 
   void dequantize(const Packed<const std::uint8_t>& packed, std::uint8_t* values, ScalarType type,
                   bool literal, bool balanced) override {
-    with_lane([&](Lane& lane) {
-      const cuda::QuantizedView<FormatSpec> q = lane.make_room(packed.format, packed.layout, type);
+    const bool ok = with_lane([&](Lane& lane) {
+      const auto q = lane.make_room(packed.format, packed.layout, type);
       lane.arrays.for_each(packed,
                            [&](std::uint8_t* device, const std::uint8_t* host, std::size_t size) {
                              lane.transfers.upload(device, host, size);
@@ -49,6 +48,7 @@ class GpuAccelerator final : public Accelerator {
       });
       lane.transfers.download(values, lane.values.data(), packed.layout.size() * size_of(type));
     });
+    if (!ok) throw_damaged_scale();
   }
 
  private:
@@ -74,15 +74,21 @@ class GpuAccelerator final : public Accelerator {
     action(values.data<float>());
   }
 
-  /// A lane whose work has failed is dropped, with whatever it had left to deliver.
+  /// Waits once, for all that `work` has enqueued, and tells whether the status is good. A lane
+  /// whose work has failed is dropped, with whatever it had left to deliver.
   template <std::invocable<Lane&> Work>
-  void with_lane(const Work& work) {
+  bool with_lane(const Work& work) {
     const DeviceScope scope(device_);
     std::unique_ptr<Lane> lane = take_lane();
     work(*lane);
+    cuda::Status status;
+    lane->transfers.download(reinterpret_cast<std::uint8_t*>(&status),
+                             reinterpret_cast<const std::uint8_t*>(lane->workspace.status()),
+                             sizeof status);
     lane->transfers.finish();
     const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(lane));
+    return status.ok();
   }
 
   std::unique_ptr<Lane> take_lane() {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -13,7 +14,7 @@ namespace uniquant {
 
 namespace detail::gpu {
 
-struct Storage;
+struct Access;
 
 }  // namespace detail::gpu
 
@@ -77,7 +78,7 @@ class Quantized : public TensorDescription {
   [[nodiscard]] int device() const noexcept { return device_; }
 
  private:
-  friend struct detail::gpu::Storage;
+  friend struct detail::gpu::Access;
 
   /// Makes room on the current device, reusing the storage. The arrays are left unset.
   void reset(const TensorDescription& next) {
@@ -97,8 +98,12 @@ class Quantized : public TensorDescription {
 
   detail::gpu::DeviceArrays arrays_;
   detail::gpu::Workspace workspace_;
+  mutable std::mutex workspace_mutex_;  ///< For threads that decode one tensor.
   int device_ = 0;
 };
+
+template <AnyFormat F, class Plain>
+Quantized(const uniquant::Quantized<F, Plain>&, cudaStream_t = nullptr) -> Quantized<F>;
 
 }  // namespace cuda
 

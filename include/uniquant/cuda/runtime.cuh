@@ -57,7 +57,7 @@ class DeviceScope {
   DeviceScope(const DeviceScope&) = delete;
   DeviceScope& operator=(const DeviceScope&) = delete;
   ~DeviceScope() {
-    if (device_ != previous_) cudaSetDevice(previous_);
+    if (device_ != previous_ && cudaSetDevice(previous_) != cudaSuccess) cudaGetLastError();
   }
 
  private:

@@ -20,9 +20,6 @@ inline constexpr int runs_per_batch = 4;
 inline constexpr int tile_threads = 128;
 inline constexpr int tile_values = tile_threads * runs_per_batch * octet;
 
-/// Left to choose, ptxas 12.8 spills registers to fit more of these blocks on a multiprocessor.
-inline constexpr int resident_windows = 8;
-
 /// A tile that is emptier than this costs more than a second pass over the values.
 inline constexpr int sparsest_tile = 1536;
 
@@ -34,9 +31,8 @@ inline constexpr int long_row_threads = 256;
 /// Blocks of 256 threads on a multiprocessor. With four, run-time formats would spill registers.
 inline constexpr int resident_blocks = 3;
 
-/// A panel's row is 128 values, and 8 to 16 threads share each of its columns.
-inline constexpr int panel_lanes = 16;
-inline constexpr int fewest_panel_groups = octet;
+/// A panel's row is 128 values, or more if its packs are short. Up to 16 threads share a column.
+inline constexpr int fewest_panel_lanes = 16;
 inline constexpr int most_panel_groups = 16;
 
 /// Narrower panels would scatter their codes in pieces under 8 bytes.
@@ -45,8 +41,9 @@ inline constexpr int narrowest_panel = 32;
 /// The rows that a thread decodes with one set of scales.
 inline constexpr int decoded_rows = 8;
 
-/// The values that a thread looks at for each atomic update of a range.
+/// The values that a thread looks at for each atomic update of a range, and loads at a time.
 inline constexpr std::size_t ranged_values = 64;
+inline constexpr int ranged_loads = 16;
 
 /// A few for each multiprocessor: every block ends with an atomic addition for each bin.
 inline constexpr std::size_t histogram_blocks = 1024;

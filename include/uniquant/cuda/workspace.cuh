@@ -16,23 +16,20 @@ class Workspace {
   }
 
   template <cuda::DeviceScalar T, AnyFormat F>
-  [[nodiscard]] cuda::Status quantize(const T* values, const cuda::MutableQuantizedView<F>& q,
-                                      cudaStream_t stream) {
+  void quantize(const T* values, const cuda::MutableQuantizedView<F>& q, cudaStream_t stream) {
     const std::size_t size = cuda::scratch_size(values, q.layout, stream);
     reserve(size);
     cuda::quantize_async(values, q, {stream, status(), status() + 1, size});
-    return await_status(stream);
   }
 
   /// After `reserve`.
-  template <AnyFormat F, cuda::DeviceScalar T>
-  void dequantize(const cuda::QuantizedView<F>& q, T* values, bool literal, bool balanced,
-                  cudaStream_t stream) const {
+  template <AnyFormat F, class Void, cuda::DeviceScalar T>
+  void dequantize(const cuda::BasicQuantizedView<F, Void>& q, T* values, bool literal,
+                  bool balanced, cudaStream_t stream) const {
     cuda::dequantize_async(q, values, {stream, status(), literal, balanced});
-    if (!await_status(stream).ok()) throw_damaged_scale();
   }
 
- private:
+  /// Of the last call.
   [[nodiscard]] cuda::Status* status() const noexcept { return buffer_.data<cuda::Status>(); }
 
   [[nodiscard]] cuda::Status await_status(cudaStream_t stream) const {
@@ -42,6 +39,7 @@ class Workspace {
     return found;
   }
 
+ private:
   DeviceBuffer buffer_;
 };
 

@@ -22,14 +22,14 @@ struct Layout {
   std::size_t outer = 1;
   std::size_t axis = 0;
   std::size_t inner = 1;
-  std::size_t pack_size = 2;
+  std::size_t pack_size = 0;  ///< Zero is unset, which every call refuses.
 
   [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr std::size_t size() const noexcept {
     return outer * axis * inner;
   }
 
   [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr std::size_t packs_per_axis() const noexcept {
-    return detail::ceil_div(axis, pack_size);
+    return pack_size == 0 ? 0 : detail::ceil_div(axis, pack_size);
   }
 
   [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr std::size_t pack_count() const noexcept {

@@ -35,7 +35,8 @@ class Bins {
     }
     const std::int32_t width = detail::scalar::as_bits(half_width_);
     if (width < 0 || width > detail::largest_float) {
-      throw OptionError("a histogram needs a finite range, not ", range.min, " to ", range.max);
+      throw OptionError("a histogram needs a finite, rising range, not ", range.min, " to ",
+                        range.max);
     }
     if (width == 0) half_width_ = std::numeric_limits<float>::min();
   }

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstdlib>
 #include <deque>
 #include <functional>
 #include <list>
@@ -126,7 +127,10 @@ void** __cudaRegisterFatBinary(void* wrapper) {
   std::size_t size = 0;
   std::memcpy(&size, binary + 8, sizeof size);
   const std::string_view all(binary + 16, size);
-  const std::size_t start = all.rfind("\n.version ");  // that of the newest architecture
+  // Of the PTX for several architectures, the one that is asked for or else the last.
+  const char* const wanted = std::getenv("SIMULATED_SM");  // NOLINT(concurrency-mt-unsafe)
+  const std::size_t start =
+      all.rfind("\n.target sm_" + std::string(wanted == nullptr ? "" : wanted));
   return reinterpret_cast<void**>(
       new std::string_view(start == std::string_view::npos ? "" : all.data() + start));
 }

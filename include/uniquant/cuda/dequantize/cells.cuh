@@ -20,24 +20,25 @@ __global__ void __launch_bounds__(tuning::tile_threads)
   for (int i = 0; i < OwnRuns::length; ++i) {
     parameters[i] = load_parameters(job.q, cell.first_pack + static_cast<std::size_t>(i));
   }
-  // Rows that the cell lacks repeat its last, so that no load waits behind a branch.
+  // So that no load waits behind a branch, rows that the cell lacks repeat its last, and unsafe
+  // scales are seen to afterwards.
+  const auto start = [&](int k) { return runs.start(least(k, runs.count - 1)); };
   std::uint32_t quartets[OwnRuns::most][OwnRuns::length / 4];
 #pragma unroll
   for (int k = 0; k < OwnRuns::most; ++k) {
 #pragma unroll
     for (unsigned i = 0; i < OwnRuns::length / 4; ++i) {
-      quartets[k][i] =
-          load_quartet(job.q.format, job.q.codes, runs.start(least(k, runs.count - 1)) + 4 * i);
+      quartets[k][i] = load_quartet(job.q.format, job.q.codes, start(k) + 4 * i);
     }
   }
 
-  if (!job.are_safe(parameters)) return job.store_each(runs);
 #pragma unroll
   for (int k = 0; k < OwnRuns::most; ++k) {
-    if (k == runs.count) break;
-    job.decode([&](int i) { return quartets[k][i]; }, [&](int i) { return parameters[i]; })
-        .store_aligned(job.values + runs.start(k));
+    const auto run =
+        job.decode([&](int i) { return quartets[k][i]; }, [&](int i) { return parameters[i]; });
+    if (k < runs.count) run.store_aligned(job.values + runs.start(k));
   }
+  if (!job.are_safe(parameters)) job.store_each(runs);
 }
 
 }  // namespace uniquant::detail::gpu

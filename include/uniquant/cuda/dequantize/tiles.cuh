@@ -24,16 +24,17 @@ __global__ void __launch_bounds__(tuning::tile_threads)
   const int offset = thread * OwnRuns::length;
   const Interval tile = tiles[blockIdx.x];
   const TilePacks packs(job.packing, divisors, blockIdx.x);
-  const auto tail = from_pack(job.q, packs.first_pack());
+  const auto from_tile = from_pack(job.q, packs.first_pack());
   constexpr int per_run = OwnRuns::length / Granule;
   Parameters parameters[OwnRuns::most * per_run];
-  packs.for_offsets<OwnRuns::most * per_run>(
-      [&](int i) {
-        return least(offset + i / per_run * stride + i % per_run * Granule,
-                     static_cast<int>(tile.count) - 1);
-      },
-      [&](int i, std::uint32_t pack) { parameters[i] = load_parameters(tail, pack); });
-  stage.load(job.q.format, job.q.codes, tile, thread);
+  stage.load(job.q.format, job.q.codes, tile, thread, [&] {
+    packs.for_offsets<OwnRuns::most * per_run>(
+        [&](int i) {
+          return least(offset + i / per_run * stride + i % per_run * Granule,
+                       static_cast<int>(tile.count) - 1);
+        },
+        [&](int i, std::uint32_t pack) { parameters[i] = load_parameters(from_tile, pack); });
+  });
   __syncthreads();
 
   const auto runs = OwnRuns::of_tile(tile, thread, tuning::tile_threads);
@@ -60,7 +61,7 @@ __global__ void __launch_bounds__(tuning::tile_threads)
   const int offset = thread * OwnRuns::length;
   const Interval tile = tiles[blockIdx.x];
   const TilePacks packs(job.packing, divisors, blockIdx.x);
-  stage.load(job.q.format, job.q.codes, tile, thread);
+  stage.load(job.q.format, job.q.codes, tile, thread, [] {});
   __syncthreads();
 
   const auto runs = OwnRuns::of_tile(tile, thread, tuning::tile_threads);

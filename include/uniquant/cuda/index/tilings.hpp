@@ -15,7 +15,7 @@
 
 namespace uniquant::detail::gpu {
 
-using Octets = Runs<tuning::octet, tuning::runs_per_batch>;
+using OctetRuns = Runs<tuning::octet, tuning::runs_per_batch>;
 
 /// Consecutive elements, `length` for each block.
 struct Tiles {
@@ -29,12 +29,16 @@ struct Tiles {
   }
 };
 
-/// The longest tile that holds whole slabs and whole words of codes; zero if there is none.
+/// A long tile that holds whole slabs and whole runs; zero if there is none.
 constexpr std::size_t aligned_tile_length(const Packing& packing) noexcept {
   if (packing.size() <= tuning::tile_values) return tuning::tile_values;
   if (packing.period() > tuning::tile_values) return 0;
-  const std::size_t period = std::lcm(packing.period(), std::size_t{32});
-  return tuning::tile_values / period * period;
+  const auto longest = [&](std::size_t unit) {
+    const std::size_t period = std::lcm(packing.period(), unit);
+    return tuning::tile_values / period * period;
+  };
+  // Codes of odd widths are stored as words only in tiles of whole quads.
+  return 4 * longest(32) >= 3 * longest(tuning::octet) ? longest(32) : longest(tuning::octet);
 }
 
 /// The most lanes that can share each pack of a tile, and still take all its packs at once.
@@ -86,7 +90,7 @@ struct Windows {
   }
 
   struct Window {
-    Interval elements;  ///< From the start of a run.
+    Interval elements;  ///< Whole runs.
     Interval packs;
   };
 
@@ -95,13 +99,15 @@ struct Windows {
     const std::size_t last = packing.place_of_row(packing.split(tile.end() - 1).quotient).slab;
     const std::size_t inner = packing.inner();
     const std::size_t start = packing.rows_of(first).first * inner / tuning::octet * tuning::octet;
-    return {{start, packing.rows_of(last).end() * inner - start},
+    const std::size_t end =
+        ceil_div(packing.rows_of(last).end() * inner, tuning::octet) * tuning::octet;
+    return {{start, least(end, packing.size()) - start},
             {first * inner, (last + 1 - first) * inner}};
   }
 
  private:
   static constexpr std::size_t tile_length(const Packing& packing) noexcept {
-    const std::size_t margins = 2 * packing.pack_size() * packing.inner() + tuning::octet;
+    const std::size_t margins = 2 * (packing.pack_size() * packing.inner() + tuning::octet);
     const std::size_t room = tuning::tile_values - least<std::size_t>(margins, tuning::tile_values);
     return std::max(aligned_tile_length(packing), room / 32 * 32);
   }
@@ -130,6 +136,7 @@ struct Pieces {
 
   [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr Piece at(const Packing& packing,
                                                         std::size_t index) const noexcept {
+    if (per_slab.value() == 1) return {index, packing.rows_of(index), true};
     const auto [slab, part] = per_slab.divide(index);
     return {slab, packing.rows_of(slab).piece(part, length), part == 0};
   }
@@ -151,9 +158,9 @@ struct LongRows {
         blocks(pieces.count(packing)),
         owns_bytes(packing.runs_stay_in_packs(tuning::octet)) {}
 
-  UNIQUANT_HOST_DEVICE static constexpr Octets runs(Interval piece, int batch, int thread) {
-    return Octets::of_tile(piece.piece(static_cast<std::size_t>(batch), batch_values), thread,
-                           threads);
+  UNIQUANT_HOST_DEVICE static constexpr OctetRuns runs(Interval piece, int batch, int thread) {
+    return OctetRuns::of_tile(piece.piece(static_cast<std::size_t>(batch), batch_values), thread,
+                              threads);
   }
 };
 
@@ -188,14 +195,15 @@ struct Cells {
 /// Strided packs. A block takes a few cells side by side, and its groups of lanes take the rows in
 /// turns.
 struct Panels {
-  static constexpr int most_threads = tuning::most_panel_groups * tuning::panel_lanes;
+  static constexpr int most_threads = tuning::most_panel_groups * tuning::fewest_panel_lanes;
   static constexpr std::size_t longest_whole =
       std::size_t{tuning::most_panel_groups} * tuning::runs_per_batch * tuning::cached_batches;
 
   int groups;
   Cells<tuning::octet> cells;
-  int threads = groups * tuning::panel_lanes;
-  std::size_t blocks = ceil_div(cells.count, tuning::panel_lanes);
+  int lanes = std::max(tuning::tile_threads / groups, tuning::fewest_panel_lanes);
+  int threads = groups * lanes;
+  std::size_t blocks = ceil_div(cells.count, static_cast<std::size_t>(lanes));
   bool owns_bytes;  ///< Otherwise blocks only measure, and another kernel encodes.
 
   constexpr explicit Panels(const Packing& packing) noexcept
@@ -208,20 +216,21 @@ struct Panels {
     return packing.inner() % tuning::octet == 0 && packing.inner() >= tuning::narrowest_panel;
   }
 
-  [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr Octets runs(const Packing& packing,
-                                                           const Cells<tuning::octet>::Cell& cell,
-                                                           int batch, int group) const noexcept {
-    return Octets::of_columns(packing.inner(), cell.column, cell.piece.rows,
-                              batch * groups * tuning::runs_per_batch + group, groups);
+  [[nodiscard]] UNIQUANT_HOST_DEVICE constexpr OctetRuns runs(
+      const Packing& packing, const Cells<tuning::octet>::Cell& cell, int batch,
+      int group) const noexcept {
+    return OctetRuns::of_columns(packing.inner(), cell.column, cell.piece.rows,
+                                 batch * groups * tuning::runs_per_batch + group, groups);
   }
 
  private:
-  /// Whole warps, and enough of them to hold a pack in registers.
+  /// Enough to hold a pack in registers, in a number that makes whole warps.
   static constexpr int groups_for(std::size_t rows) noexcept {
-    if (rows > longest_whole) return tuning::fewest_panel_groups;
-    const auto groups =
-        static_cast<int>(2 * ceil_div(rows, std::size_t{2} * tuning::runs_per_batch));
-    return std::clamp(groups, tuning::fewest_panel_groups, tuning::most_panel_groups);
+    constexpr std::size_t usual = tuning::tile_threads / tuning::fewest_panel_lanes;
+    const std::size_t needed =
+        rows > longest_whole ? usual : ceil_div(rows, tuning::runs_per_batch);
+    if (needed <= usual) return static_cast<int>(std::bit_ceil(needed));
+    return least(static_cast<int>(needed + needed % 2), tuning::most_panel_groups);
   }
 };
 

@@ -26,6 +26,7 @@ struct ExtentOf {
 template <ScalarType Type>
 std::size_t reduce_extent(void* storage, std::size_t size, const Bits<Type>* values,
                           std::size_t count, scalar::Extent* extent, cudaStream_t stream) {
+  cudaGetLastError();  // or CUB would return an error that the caller has already handled
   check(cub::DeviceReduce::TransformReduce(storage, size, values, extent, count, MergeExtents{},
                                            ExtentOf<Type>{}, scalar::Extent{}, stream),
         "measure a tensor");

@@ -42,7 +42,8 @@ struct QuantizeJob {  // NOLINT(*-member-init): an aggregate
   }
 
   template <std::invocable<int> EncoderAt>
-  [[nodiscard]] __device__ Octet encode(const Run<Type>& run, const EncoderAt& encoder_at) const {
+  [[nodiscard]] __device__ Octet encode(const RunValues<Type>& run,
+                                        const EncoderAt& encoder_at) const {
     Octet octet;
 #pragma unroll
     for (int i = 0; i < tuning::octet; ++i) {

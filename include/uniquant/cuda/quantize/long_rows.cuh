@@ -24,7 +24,7 @@ __global__ void __launch_bounds__(LongRows::threads, tuning::resident_blocks)
   for (int b = pass.first_batch(batches, tiling.owns_bytes); b < batches; ++b) {
     batch.load(job.values, LongRows::runs(piece, b, thread));
 #pragma unroll
-    for (int k = 0; k < Octets::most; ++k) extent = scalar::merge(extent, batch[k].extent());
+    for (int k = 0; k < OctetRuns::most; ++k) extent = scalar::merge(extent, batch[k].extent());
   }
   if (pass.measures) extent = BlockReduce(reducing).Reduce(extent, MergeExtents{});
 
@@ -35,11 +35,11 @@ __global__ void __launch_bounds__(LongRows::threads, tuning::resident_blocks)
   const Encoder encoder = shared_encoder;
 #pragma unroll 1
   for (int b = batches - 1; b >= 0; --b) {
-    const Octets runs = LongRows::runs(piece, b, thread);
+    const OctetRuns runs = LongRows::runs(piece, b, thread);
     if (b != batches - 1) batch.load(job.values, runs);
-    Octet octets[Octets::most];
+    Octet octets[OctetRuns::most];
 #pragma unroll
-    for (int k = 0; k < Octets::most; ++k) {
+    for (int k = 0; k < OctetRuns::most; ++k) {
       octets[k] = job.encode(batch[k], [&](int) { return encoder; });
     }
     store_codes(job.q.format, job.q.codes, runs, octets);

@@ -4,22 +4,33 @@
 
 namespace uniquant::detail::gpu {
 
-/// One extent for each column of each thread.
+/// An encoder for each column of the panel, and then an extent for each column of each thread.
 constexpr std::size_t shared_bytes(const Panels& panels) {
-  return static_cast<std::size_t>(panels.threads) * tuning::octet * sizeof(scalar::Extent);
+  return tuning::octet * (static_cast<std::size_t>(panels.lanes) * sizeof(Encoder) +
+                          static_cast<std::size_t>(panels.threads) * sizeof(scalar::Extent));
 }
 
-/// Quantizes strided packs. A thread holds eight columns of a few rows; the `i`-th group of lanes
-/// then merges and concludes the `i`-th of those columns.
+/// Quantizes strided packs. A thread holds eight columns of a few rows; the groups of lanes then
+/// take turns to merge and conclude those columns.
 template <AnyFormat F, ScalarType Type>
 __global__ void __launch_bounds__(Panels::most_threads, tuning::resident_blocks)
     quantize_panels(const QuantizeJob<F, Type> job, const Panels panels, const Pass pass) {
-  alignas(8) extern __shared__ scalar::Extent extents[][tuning::octet][tuning::panel_lanes];
-  __shared__ Encoder encoders[tuning::octet][tuning::panel_lanes];
+  extern __shared__ Encoder shared_encoders[];
 
-  const unsigned lane = threadIdx.x % tuning::panel_lanes;
-  const auto group = static_cast<int>(threadIdx.x / tuning::panel_lanes);
-  const auto cell = panels.cells.at(job.packing, pass.block() * tuning::panel_lanes + lane);
+  const auto thread = static_cast<int>(threadIdx.x);
+  const int lane = thread & (panels.lanes - 1);
+  const int group = thread >> log2_of(panels.lanes);
+  const auto encoder_at = [&](int i) -> Encoder& {
+    return shared_encoders[i * panels.lanes + lane];
+  };
+  const auto extent_at = [&](int owner, int i) -> scalar::Extent& {
+    auto* const extents =
+        reinterpret_cast<scalar::Extent*>(&shared_encoders[tuning::octet * panels.lanes]);
+    return extents[(owner * tuning::octet + i) * panels.lanes + lane];
+  };
+  const auto cell =
+      panels.cells.at(job.packing, pass.block() * static_cast<unsigned>(panels.lanes) +
+                                       static_cast<unsigned>(lane));
   const int batches = panels.cells.pieces.batches;
   const int first_batch = pass.first_batch(batches, panels.owns_bytes);
   Batch<Type> batch;
@@ -28,39 +39,41 @@ __global__ void __launch_bounds__(Panels::most_threads, tuning::resident_blocks)
     batch.load(job.values, panels.runs(job.packing, cell, b, group));
 #pragma unroll
     for (int i = 0; i < tuning::octet; ++i) {
-      scalar::Extent extent = b == first_batch ? scalar::Extent{} : extents[group][i][lane];
+      scalar::Extent extent = b == first_batch ? scalar::Extent{} : extent_at(group, i);
 #pragma unroll
-      for (int k = 0; k < Octets::most; ++k) {
+      for (int k = 0; k < OctetRuns::most; ++k) {
         extent = scalar::merge(extent, scalar::extent_of(batch[k][i]));
       }
-      extents[group][i][lane] = extent;
+      extent_at(group, i) = extent;
     }
   }
   __syncthreads();
 
-  const std::size_t column = cell.column + static_cast<std::size_t>(group);
-  if (group < tuning::octet && column < job.packing.inner() && cell.piece.rows.count != 0) {
+  const int columns = cell.piece.rows.count == 0 ? 0 : panels.runs(job.packing, cell, 0, 0).width;
+#pragma unroll 1
+  for (int i = group; i < columns; i += panels.groups) {
     scalar::Extent extent{};
-    for (int other = 0; pass.measures && other < panels.groups; other += 2) {
-      extent = scalar::merge(extent, extents[other][group][lane]);
-      extent = scalar::merge(extent, extents[other + 1][group][lane]);
+#pragma unroll 2
+    for (int owner = pass.measures ? 0 : panels.groups; owner < panels.groups; ++owner) {
+      extent = scalar::merge(extent, extent_at(owner, i));
     }
-    encoders[group][lane] = job.conclude(pass, cell.first_pack + static_cast<std::size_t>(group),
-                                         extent, cell.piece.rows, column, cell.piece.starts_slab);
+    const auto place = static_cast<std::size_t>(i);
+    encoder_at(i) = job.conclude(pass, cell.first_pack + place, extent, cell.piece.rows,
+                                 cell.column + place, cell.piece.starts_slab);
   }
   if (!pass.finishes || !panels.owns_bytes) return;
   __syncthreads();
 
 #pragma unroll 1
   for (int b = batches - 1; b >= 0; --b) {
-    const Octets runs = panels.runs(job.packing, cell, b, group);
+    const OctetRuns runs = panels.runs(job.packing, cell, b, group);
     if (b != batches - 1) batch.load(job.values, runs);
-    Octet octets[Octets::most];
+    Octet octets[OctetRuns::most];
 #pragma unroll
     for (int i = 0; i < tuning::octet; ++i) {
-      const Encoder encoder = encoders[i][lane];
+      const Encoder encoder = encoder_at(i);
 #pragma unroll
-      for (int k = 0; k < Octets::most; ++k) {
+      for (int k = 0; k < OctetRuns::most; ++k) {
         octets[k].set(job.q.format, i, encoder.rank(job.q.format, batch[k][i]));
       }
     }

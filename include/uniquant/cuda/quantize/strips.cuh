@@ -16,18 +16,21 @@ template <AnyFormat F, ScalarType Type, int Granule>
 __global__ void __launch_bounds__(tuning::tile_threads)
     quantize_strips(const QuantizeJob<F, Type> job, const Strips<Granule> strips) {
   alignas(16) __shared__ scalar::Extent extents[tuning::tile_values / Granule];
-  extern __shared__ Encoder pack_encoders[];
+  extern __shared__ Encoder shared_encoders[];
+  static_assert(
+      tuning::tile_values / Granule * (sizeof(scalar::Extent) + sizeof(Encoder)) <= 48 << 10,
+      "a block gets no more unless it asks");
 
   const auto thread = static_cast<int>(threadIdx.x);
   const auto granule_of = [&](int k, int i) {
     return (k * tuning::tile_threads + thread) * (tuning::octet / Granule) + i / Granule;
   };
   const Interval tile = strips.tiles[blockIdx.x];
-  const auto runs = Octets::of_tile(tile, thread, tuning::tile_threads);
+  const auto runs = OctetRuns::of_tile(tile, thread, tuning::tile_threads);
   Batch<Type> batch;
   batch.load(job.values, runs);
 #pragma unroll
-  for (int k = 0; k < Octets::most; ++k) {
+  for (int k = 0; k < OctetRuns::most; ++k) {
 #pragma unroll
     for (int i = 0; i < tuning::octet; i += Granule) {
       extents[granule_of(k, i)] = batch[k].extent(i, Granule);
@@ -54,16 +57,16 @@ __global__ void __launch_bounds__(tuning::tile_threads)
     const std::size_t pack = blockIdx.x * strips.packs_per_tile + static_cast<std::size_t>(local);
     const auto parameters = Parameters::of(job.q.format, extent);
     store_parameters(job.q, pack, parameters);
-    pack_encoders[local] = Encoder(parameters);
+    shared_encoders[local] = Encoder(parameters);
     if (!scalar::is_finite(parameters.scale)) job.blame(extent, job.packing.rows_of(pack), 0);
   }
   __syncthreads();
 
-  Octet octets[Octets::most];
+  Octet octets[OctetRuns::most];
 #pragma unroll
-  for (int k = 0; k < Octets::most; ++k) {
+  for (int k = 0; k < OctetRuns::most; ++k) {
     octets[k] = job.encode(batch[k], [&](int i) {
-      return pack_encoders[least(strips.pack_of(granule_of(k, i)), last_pack)];
+      return shared_encoders[least(strips.pack_of(granule_of(k, i)), last_pack)];
     });
   }
   store_codes(job.q.format, job.q.codes, runs, octets);

@@ -17,7 +17,7 @@ class WindowStage {
 /// Quantizes small slabs of any shape in one pass. Values go through shared memory, where a pack is
 /// as easy to walk as a run is.
 template <AnyFormat F, ScalarType Type>
-__global__ void __launch_bounds__(tuning::tile_threads, tuning::resident_windows)
+__global__ void __launch_bounds__(tuning::tile_threads)
     quantize_windows(const QuantizeJob<F, Type> job, const Windows windows) {
   __shared__ WindowStage stage;
 
@@ -27,13 +27,22 @@ __global__ void __launch_bounds__(tuning::tile_threads, tuning::resident_windows
   };
   const Interval tile = windows.tiles[blockIdx.x];
   const auto [elements, packs] = Windows::around(job.packing, tile);
-  Batch<Type> batch;
-  batch.load(job.values, Octets::of_tile(elements, thread, tuning::tile_threads));
+  if (elements.count % tuning::octet == 0 && is_aligned(job.values, sizeof(uint4))) {
+    Batch<Type> batch;
+    batch.load_aligned(job.values, OctetRuns::of_tile(elements, thread, tuning::tile_threads));
 #pragma unroll
-  for (int k = 0; k < Octets::most; ++k) {
-    std::int32_t* const run = &stage[run_in_stage(k)];
+    for (int k = 0; k < OctetRuns::most; ++k) {
+      std::int32_t* const run = &stage[run_in_stage(k)];
 #pragma unroll
-    for (int i = 0; i < tuning::octet; ++i) run[i] = scalar::as_bits(batch[k][i]);
+      for (int i = 0; i < tuning::octet; ++i) run[i] = scalar::as_bits(batch[k][i]);
+    }
+  } else {
+    const auto last = static_cast<unsigned>(elements.count) - 1;
+#pragma unroll 8
+    for (unsigned k = 0; k < tuning::tile_values / tuning::tile_threads; ++k) {
+      const unsigned i = k * tuning::tile_threads + threadIdx.x;
+      stage[i] = i <= last ? scalar::as_bits(job.value(elements.first + i)) : 0;
+    }
   }
   __syncthreads();
 
@@ -71,11 +80,11 @@ __global__ void __launch_bounds__(tuning::tile_threads, tuning::resident_windows
   }
   __syncthreads();
 
-  const auto runs = Octets::of_tile(tile, thread, tuning::tile_threads);
+  const auto runs = OctetRuns::of_tile(tile, thread, tuning::tile_threads);
   const auto margin = static_cast<unsigned>(tile.first - elements.first);
-  Octet octets[Octets::most];
+  Octet octets[OctetRuns::most];
 #pragma unroll
-  for (int k = 0; k < Octets::most; ++k) {
+  for (int k = 0; k < OctetRuns::most; ++k) {
     const std::int32_t* const ranks = &stage[k < runs.count ? margin + run_in_stage(k) : 0];
 #pragma unroll
     for (int i = 0; i < tuning::octet; ++i) octets[k].set(job.q.format, i, ranks[i]);

@@ -33,11 +33,11 @@ __global__ void __launch_bounds__(tuning::long_row_threads)
   const Interval tile = tiles[blockIdx.x];
 #pragma unroll 1
   for (int b = 0; b * LongRows::batch_values < static_cast<int>(tile.count); ++b) {
-    const Octets runs = LongRows::runs(tile, b, thread);
+    const OctetRuns runs = LongRows::runs(tile, b, thread);
     Batch<Type> batch;
     batch.load(job.values, runs);
 #pragma unroll
-    for (int i = 0; i < Octets::most * tuning::octet; ++i) {
+    for (int i = 0; i < OctetRuns::most * tuning::octet; ++i) {
       const int k = i / tuning::octet;
       const int place = i % tuning::octet;
       const float value = batch[k][place];

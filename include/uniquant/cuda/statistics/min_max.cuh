@@ -30,18 +30,18 @@ struct Bracket {
 
   /// Atomically. Most threads find that they have nothing to add.
   __device__ void widen(Range& range) const {
-    auto& least = reinterpret_cast<std::int32_t&>(range.min);
-    auto& most = reinterpret_cast<std::int32_t&>(range.max);
-    if (low < reorder(least)) {
-      if (low >= 0) atomicMin(&least, low);
+    auto& min_bits = reinterpret_cast<std::int32_t&>(range.min);
+    auto& max_bits = reinterpret_cast<std::int32_t&>(range.max);
+    if (low < reorder(min_bits)) {
+      if (low >= 0) atomicMin(&min_bits, low);
       if (low < 0) {
-        atomicMax(reinterpret_cast<unsigned*>(&least), static_cast<unsigned>(reorder(low)));
+        atomicMax(reinterpret_cast<unsigned*>(&min_bits), static_cast<unsigned>(reorder(low)));
       }
     }
-    if (high > reorder(most)) {
-      if (high >= 0) atomicMax(&most, high);
+    if (high > reorder(max_bits)) {
+      if (high >= 0) atomicMax(&max_bits, high);
       if (high < 0) {
-        atomicMin(reinterpret_cast<unsigned*>(&most), static_cast<unsigned>(reorder(high)));
+        atomicMin(reinterpret_cast<unsigned*>(&max_bits), static_cast<unsigned>(reorder(high)));
       }
     }
   }
@@ -60,9 +60,16 @@ struct MinMaxJob {  // NOLINT(*-member-init): an aggregate
   [[nodiscard]] __device__ Bracket measure(std::size_t first, std::size_t end,
                                            std::size_t step) const {
     Bracket all;
-#pragma unroll 8
-    for (std::size_t i = first; i < end; i += step) {
-      all = all | Bracket::of(scalar::from_bits(Type, values[i]));
+#pragma unroll 1
+    for (std::size_t i = first; i < end;) {
+      Bits<Type> loaded[tuning::ranged_loads];  // past the end, the first again
+#pragma unroll
+      for (Bits<Type>& bits : loaded) {
+        bits = values[i < end ? i : first];
+        i += step;
+      }
+#pragma unroll
+      for (const Bits<Type> bits : loaded) all = all | Bracket::of(scalar::from_bits(Type, bits));
     }
     if (all.low >= ~largest_float && all.high <= largest_float) return all;
 

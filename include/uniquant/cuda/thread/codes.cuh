@@ -86,8 +86,11 @@ __device__ std::uint32_t load_quartet(const F& format, const std::uint8_t* codes
 template <AnyFormat F>
 class CodeStage {
  public:
-  /// By all threads of the block. A barrier must follow.
-  __device__ void load(const F& format, const std::uint8_t* codes, Interval tile, int thread) {
+  /// By all threads of the block, which call `meanwhile` as the codes are on their way. A barrier
+  /// must follow.
+  template <std::invocable Meanwhile>
+  __device__ void load(const F& format, const std::uint8_t* codes, Interval tile, int thread,
+                       const Meanwhile& meanwhile) {
     const std::uint8_t* const from = codes + packed_size(tile.first, format.bits);
     const int size = (static_cast<int>(tile.count) * format.bits + 7) / 8;
     const int vectors = is_aligned(codes, sizeof(uint4)) ? size / 16 : 0;
@@ -97,6 +100,7 @@ class CodeStage {
       const int i = k * tuning::tile_threads + thread;
       if (i < vectors) loaded[k] = reinterpret_cast<const uint4*>(from)[i];
     }
+    meanwhile();
 #pragma unroll
     for (int k = 0; k < vectors_per_thread; ++k) {
       const int i = k * tuning::tile_threads + thread;

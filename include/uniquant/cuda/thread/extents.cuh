@@ -6,6 +6,9 @@
 
 namespace uniquant::detail::gpu {
 
+/// Of a power of two.
+__device__ inline int log2_of(int number) { return __popc(static_cast<unsigned>(number) - 1); }
+
 struct MergeExtents {
   __host__ __device__ scalar::Extent operator()(const scalar::Extent& a,
                                                 const scalar::Extent& b) const {
@@ -22,7 +25,7 @@ struct Team {
   int count;
 
   __device__ static Team of(int thread, int size) {
-    const int shift = __popc(static_cast<unsigned>(size) - 1);
+    const int shift = log2_of(size);
     return {size, shift, thread >> shift, thread & (size - 1), tuning::tile_threads >> shift};
   }
 

@@ -43,7 +43,7 @@ __host__ __device__ inline bool is_aligned(const void* address, std::size_t alig
 
 /// Eight values, as they are in memory.
 template <ScalarType Type>
-class Run {
+class RunValues {
  public:
   __device__ float operator[](int i) const {
     const std::uint32_t word = words_[i / per_word];
@@ -86,27 +86,31 @@ class Run {
 };
 
 /// All of a thread's runs, whose loads are in flight together.
-template <ScalarType Type, int Count = Octets::most>
+template <ScalarType Type, int Count = OctetRuns::most>
 class Batch {
  public:
-  __device__ const Run<Type>& operator[](int k) const { return runs_[k]; }
+  __device__ const RunValues<Type>& operator[](int k) const { return runs_[k]; }
+
+  /// Whole runs, at multiples of 16.
+  __device__ void load_aligned(const Bits<Type>* values, const Runs<tuning::octet, Count>& runs) {
+#pragma unroll
+    for (int k = 0; k < Count; ++k) {
+      runs_[k] = {};
+      if (k < runs.count) runs_[k].load(values + runs.start(k));
+    }
+  }
 
   __device__ void load(const Bits<Type>* values, const Runs<tuning::octet, Count>& runs) {
     if (runs.are_whole() && is_aligned(values + runs.first, sizeof(uint4)) &&
         runs.stride % vector_length<Type> == 0) {
-#pragma unroll
-      for (int k = 0; k < Count; ++k) {
-        runs_[k] = {};
-        if (k < runs.count) runs_[k].load(values + runs.start(k));
-      }
-    } else {
-#pragma unroll
-      for (int k = 0; k < Count; ++k) runs_[k].load(values + runs.start(k), runs.width_of(k));
+      return load_aligned(values, runs);
     }
+#pragma unroll
+    for (int k = 0; k < Count; ++k) runs_[k].load(values + runs.start(k), runs.width_of(k));
   }
 
  private:
-  Run<Type> runs_[Count];
+  RunValues<Type> runs_[Count];
 };
 
 /// Sixteen bytes of output.
