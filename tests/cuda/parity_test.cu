@@ -259,7 +259,7 @@ TEST_SUITE("12 GiB") {
     check_past_32_bits({1, huge / 777 / 32 * 32, 777, 32}, {1, 32, 777, 32});
   }
 
-  // CUB's few blocks go through all of it, which would take the simulator ten minutes.
+  // CUB's few blocks go through all of it, which would take the simulator five minutes.
   TEST_CASE("past 2^32 elements: one pack (slow)") {
     test::gpu::DeviceBuffer values;
     values.reserve(huge * 2);
