@@ -11,6 +11,9 @@
 
 namespace uniquant::detail::gpu {
 
+/// A block's dynamic shared memory.
+extern __shared__ Encoder shared_encoders[];
+
 /// Packs that are split among blocks take two launches, with their extents in scratch space
 /// between.
 struct Pass {

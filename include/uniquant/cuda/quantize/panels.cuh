@@ -15,8 +15,6 @@ constexpr std::size_t shared_bytes(const Panels& panels) {
 template <AnyFormat F, ScalarType Type>
 __global__ void __launch_bounds__(Panels::most_threads, tuning::resident_blocks)
     quantize_panels(const QuantizeJob<F, Type> job, const Panels panels, const Pass pass) {
-  extern __shared__ Encoder shared_encoders[];
-
   const auto thread = static_cast<int>(threadIdx.x);
   const int lane = thread & (panels.lanes - 1);
   const int group = thread >> log2_of(panels.lanes);
@@ -24,8 +22,8 @@ __global__ void __launch_bounds__(Panels::most_threads, tuning::resident_blocks)
     return shared_encoders[i * panels.lanes + lane];
   };
   const auto extent_at = [&](int owner, int i) -> scalar::Extent& {
-    auto* const extents =
-        reinterpret_cast<scalar::Extent*>(&shared_encoders[tuning::octet * panels.lanes]);
+    auto* const extents = reinterpret_cast<scalar::Extent*>(
+        shared_encoders + std::ptrdiff_t{tuning::octet} * panels.lanes);
     return extents[(owner * tuning::octet + i) * panels.lanes + lane];
   };
   const auto cell =

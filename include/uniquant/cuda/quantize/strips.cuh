@@ -16,7 +16,6 @@ template <AnyFormat F, ScalarType Type, int Granule>
 __global__ void __launch_bounds__(tuning::tile_threads)
     quantize_strips(const QuantizeJob<F, Type> job, const Strips<Granule> strips) {
   alignas(16) __shared__ scalar::Extent extents[tuning::tile_values / Granule];
-  extern __shared__ Encoder shared_encoders[];
   static_assert(
       tuning::tile_values / Granule * (sizeof(scalar::Extent) + sizeof(Encoder)) <= 48 << 10,
       "a block gets no more unless it asks");
