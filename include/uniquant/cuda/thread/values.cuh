@@ -35,7 +35,7 @@ using Bits = std::conditional_t<Type == ScalarType::Float32, std::uint32_t, std:
 
 /// The elements in 16 bytes.
 template <ScalarType Type>
-inline constexpr int vector_length = std::is_same_v<Bits<Type>, std::uint32_t> ? 4 : 8;
+inline constexpr int vector_length = Type == ScalarType::Float32 ? 4 : 8;  // NOLINT(*-style-cast)
 
 __host__ __device__ inline bool is_aligned(const void* address, std::size_t alignment) {
   return (reinterpret_cast<std::uintptr_t>(address) & (alignment - 1)) == 0;
