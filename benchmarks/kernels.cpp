@@ -14,7 +14,7 @@
 
 #include "limits.hpp"
 #include "ratio_reporter.hpp"
-#include "uniquant/quantize.hpp"
+#include "uniquant/calibration.hpp"
 
 namespace {
 
@@ -149,6 +149,40 @@ Variant against_ggml(const std::string& type, uq::Isa isa = uq::Isa::Avx512) {
           {"ggml dequantize " + type, "write", "stream"}};
 }
 
+void add_calibration() {
+  using Method = uq::CalibrationMethod;
+  for (const auto& [name, method] :
+       {std::pair{"observe min/max", Method::MinMax}, {"observe histogram", Method::Mse}}) {
+    add(name, {"read"}, [method = method](std::size_t count) {
+      return [=, observer = uq::Observer(method)]() mutable { observer.observe(input(count)); };
+    });
+  }
+  const auto add_config = [](const std::string& name, const Names& rivals,
+                             const uq::QuantizationConfig& config) {
+    add(name, rivals, [=](std::size_t count) {
+      return [=, q = uq::Quantized<uq::FormatSpec>()]() mutable {
+        uq::quantize_into(uq::reshaped(input(count), {count / 4096, 4096}), q, config,
+                          {.threads = 1});
+      };
+    });
+  };
+  const auto searched = uq::QuantizationConfig::for_networks().with_calibration(Method::Mse);
+  add_config("config 8 bits per channel", {"read"}, {});
+  add_config("config 4 bits by MSE", {"ggml quantize Q4_K"}, searched);
+  const auto values = input(std::size_t{1} << 20);
+  std::printf("4 bits by MSE on normal data: %.2f dB\n",
+              uq::error_stats(values, uq::quantize(values, searched)).sqnr());
+#ifdef UNIQUANT_HAVE_GGML
+  add("ggml quantize Q4_K", {}, [](std::size_t count) {
+    return [=, blocks = uq::detail::Buffer(
+                   ggml_row_size(GGML_TYPE_Q4_K, static_cast<std::int64_t>(count)))]() mutable {
+      ggml_get_type_traits_cpu(GGML_TYPE_Q4_K)
+          ->from_float(input(count).data(), blocks.data(), static_cast<std::int64_t>(count));
+    };
+  });
+#endif
+}
+
 void add_all() {
   using Q4 = uq::Format<4, 32>;
   using Free = uq::Format<4, uq::Dynamic>;
@@ -204,6 +238,7 @@ int main(int argc, char** argv) try {
   add_ggml("Q8_0", GGML_TYPE_Q8_0, 8);
 #endif
   add_all();
+  add_calibration();
   benchmark::RunSpecifiedBenchmarks(&reporter);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

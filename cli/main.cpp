@@ -5,7 +5,9 @@
 #include <csignal>
 #include <iostream>
 #include <new>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "gpu.hpp"
 #include "progress_bar.hpp"
@@ -63,6 +65,31 @@ class Command {
                     "Weights per scale, an even number [32]")
         ->transform(decimal)
         ->type_name("N");
+    quantize
+        .add_option("--config", config_path_,
+                    "A JSON file, which changes only the settings that it names")
+        ->check(names_a_file)
+        ->type_name("FILE");
+    quantize
+        .add_option("--precision", precision_,
+                    "FP32, FP16, INT8, or Mixed to choose for each tensor")
+        ->type_name("P");
+    quantize
+        .add_option("--min-sqnr", model_options_.min_sqnr,
+                    "Each tensor's least signal to noise, for Mixed [30]")
+        ->type_name("DB");
+    quantize
+        .add_option("--skip-layer", skipped_, "Leave these layers bit for bit; a name or a glob")
+        ->allow_extra_args(false)
+        ->type_name("NAME");
+    quantize.add_option("--force-fp32-layer", forced_, "Hold and compute these layers as float32")
+        ->allow_extra_args(false)
+        ->type_name("NAME");
+    quantize
+        .add_option("--calibration-data", calibration_path_,
+                    "A safetensors file of sample inputs, keyed by layer")
+        ->check(names_a_file)
+        ->type_name("FILE");
     quantize.add_flag("--keep-optimizer", model_options_.keep_optimizer,
                       "Keep the optimizer's state, exact");
     quantize.add_flag("--dry-run", model_options_.dry_run,
@@ -141,7 +168,29 @@ class Command {
 
   [[nodiscard]] Device device() const { return device_ == "cuda" ? open_gpu() : Device(); }
 
+  /// The other options make a config, which the file and the lists of layers then change.
+  [[nodiscard]] QuantizationConfig config() const {
+    QuantizationConfig config = config_for(model_options_);
+    if (!config_path_.empty()) {
+      const detail::Region file = detail::Region::open(config_path_);
+      if (file.size > std::size_t{16} << 20) {
+        throw OptionError(config_path_, ": a config is at most 16 MiB");
+      }
+      try {
+        config = config_from_json(file.peek(file.size), config);
+      } catch (const OptionError& error) {
+        throw OptionError(config_path_, ": ", error.what());
+      }
+    }
+    config.skip_layers.insert(config.skip_layers.end(), skipped_.begin(), skipped_.end());
+    config.force_fp32_layers.insert(config.force_fp32_layers.end(), forced_.begin(), forced_.end());
+    return config;
+  }
+
   void quantize() {
+    if (precision_) model_options_.precision = parse_precision(*precision_);
+    model_options_.config = config();
+    model_options_.calibration_data = calibration_path_;
     model_options_.overwrite = overwrite_;
     model_options_.threads = threads_;
     model_options_.output = output_;
@@ -201,6 +250,11 @@ class Command {
   std::string input_;
   std::string output_;
   std::string device_;
+  std::string config_path_;
+  std::string calibration_path_;
+  std::optional<std::string> precision_;
+  std::vector<std::string> skipped_;
+  std::vector<std::string> forced_;
   ModelOptions model_options_;
   int threads_ = 0;
   bool overwrite_ = false;

@@ -8,6 +8,7 @@
 #include <map>
 #include <ostream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "uniquant/model/report.hpp"
@@ -36,7 +37,11 @@ inline std::string count_text(std::uint64_t count, const char* noun) {
 }
 
 inline std::string storage_text(const TensorReport& tensor) {
-  return tensor.format ? text(tensor.format->bits, " bits") : tensor.codec;
+  if (tensor.stored_type) return std::string(name_of(*tensor.stored_type));
+  if (!tensor.format) return tensor.codec;
+  if (!tensor.granularity) return text(tensor.format->bits, " bits");
+  return text(tensor.format->bits, " bits per ",
+              tensor.granularity == QuantizationGranularity::PerTensor ? "tensor" : "channel");
 }
 
 inline std::string error_text(const ErrorStats& error) {
@@ -127,7 +132,10 @@ inline void print_guesses(std::ostream& out, const Report& report) {
   std::string names;
   std::size_t count = 0;
   for (const TensorReport& tensor : report.tensors) {
-    if (!tensor.format || !tensor.is_guess()) continue;
+    if ((!tensor.format && !tensor.stored_type) || !tensor.is_guess() ||
+        tensor.role == Role::Bias) {
+      continue;
+    }
     if (++count <= most) names += (count == 1 ? "" : ", ") + printable(tensor.label());
   }
   if (count == 0) return;
@@ -135,9 +143,24 @@ inline void print_guesses(std::ostream& out, const Report& report) {
   out << (count > most ? text(" and ", count - most, " more\n") : "\n");
 }
 
+inline void print_activations(std::ostream& out, const Report& report) {
+  std::map<Activations::Kind, std::uint64_t> kernels;
+  for (const TensorReport& tensor : report.tensors) {
+    if (tensor.activations) ++kernels[tensor.activations->kind];
+  }
+  constexpr std::array words{"float", "ranges taken at run time", "calibrated ranges"};
+  const char* separator = "Activations: ";
+  for (const auto& [kind, count] : kernels) {
+    out << std::exchange(separator, ", ") << words[static_cast<std::size_t>(kind)] << " for "
+        << count_text(count, "kernel");
+  }
+  if (!kernels.empty()) out << '\n';
+}
+
 inline void print_summary(std::ostream& out, const Report& report) {
   print_sizes(out, report);
   print_groups(out, report);
+  print_activations(out, report);
   print_worst(out, report);
   print_guesses(out, report);
 }

@@ -33,6 +33,7 @@ find_package(HDF5 QUIET COMPONENTS C)
 find_package(LibArchive QUIET)
 find_path(RapidJSON_INCLUDE_DIR rapidjson/document.h)
 find_path(xxHash_INCLUDE_DIR xxhash.h)
+uniquant_component(config NEEDS RapidJSON_INCLUDE_DIR INCLUDES ${RapidJSON_INCLUDE_DIR})
 uniquant_component(model
   NEEDS HDF5_FOUND LibArchive_FOUND RapidJSON_INCLUDE_DIR xxHash_INCLUDE_DIR
   LINKS hdf5::hdf5 LibArchive::LibArchive

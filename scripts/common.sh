@@ -29,6 +29,12 @@ configure() {
   cmake -S "$root" -B "$build" "${generator[@]}" --log-level=WARNING "$@"
 } >&2
 
+# Makes build/torch. It comes from conda-forge, since PyPI's build brings 3 GB of CUDA libraries.
+need_torch() {
+  [[ -x $build/torch/bin/python ]] || ! command -v micromamba >/dev/null ||
+    micromamba create -y -q -p "$build/torch" -c conda-forge python=3.12 numpy pytorch-cpu=2.13
+} >&2
+
 # Makes the Python environment with the real frameworks and the linters.
 need_venv() {
   local wanted=$root/scripts/requirements.txt

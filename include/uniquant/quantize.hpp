@@ -35,22 +35,32 @@ namespace uniquant {
 
 namespace detail {
 
-inline void quantize_view(const QuantizeKernels& kernels, const FormatSpec& format, TensorView view,
-                          QuantizedBase& q, const QuantizeOptions& options) {
-  const Workers workers(options.threads, options.pool);
+/// Calls fill(source, packed), which is false for bad values, and handles those as the options say.
+template <std::invocable<const Source&, const Packed<std::uint8_t>&> Fill>
+void fill_or_throw(TensorView view, const TensorDescription& next, QuantizedBase& q,
+                   NonFinite non_finite, const Fill& fill) {
   const Source source = elements_of(view);
-  const int axis = options.axis.value_or(q.axis());
-  const auto packed = Storage::reset(q, {format, view.shape, view.order, axis});
-  if (run(kernels, source, packed, workers)) return;
-
+  const auto packed = Storage::reset(q, next);
+  if (packed.layout.size() == 0 || fill(source, packed)) return;
   std::vector<float> finite;
-  if (options.non_finite == NonFinite::Replace) {
+  if (non_finite == NonFinite::Replace) {
     finite = replace_non_finite(source, packed.layout);
     view = {finite.data(), ScalarType::Float32, view.shape, view.order};
-    if (run(kernels, elements_of(view), packed, workers)) return;
+    if (fill(elements_of(view), packed)) return;
   }
   Storage::clear(q);
-  throw find_bad_value(view, format, packed.layout);
+  throw find_bad_value(view, packed.format, packed.layout);
+}
+
+inline void quantize_view(const QuantizeKernels& kernels, const FormatSpec& format,
+                          const TensorView& view, QuantizedBase& q,
+                          const QuantizeOptions& options) {
+  const Workers workers(options.threads, options.pool);
+  const TensorDescription next(format, view.shape, view.order, options.axis.value_or(q.axis()));
+  fill_or_throw(view, next, q, options.non_finite,
+                [&](const Source& source, const Packed<std::uint8_t>& packed) {
+                  return run(kernels, source, packed, workers);
+                });
 }
 
 }  // namespace detail

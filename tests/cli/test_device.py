@@ -33,7 +33,11 @@ def assert_same_files(cli, model, *options, restoring=()):
 
 @pytest.mark.parametrize(
     ("options", "restoring"),
-    [([], []), (["--quant-size=3", "--pack-size=18"], ["--literal", "--unbalanced"])],
+    [
+        ([], []),
+        (["--precision=INT8"], []),
+        (["--quant-size=3", "--pack-size=18"], ["--literal", "--unbalanced"]),
+    ],
 )
 def test_the_gpu_writes_the_files_of_the_cpu(gpu_cli, root, options, restoring):
     assert_same_files(gpu_cli, root / "examples/fashion.keras", *options, restoring=restoring)

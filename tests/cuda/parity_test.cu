@@ -7,6 +7,7 @@
 
 #include "cuda/device_memory.cuh"
 #include "uniquant/cuda.cuh"
+#include "uniquant/cuda/observe.cuh"
 #include "uniquant/cuda_device.cuh"
 #include "uniquant/quantize.hpp"
 
@@ -163,6 +164,27 @@ TEST_CASE("without a status, a bad pack decodes to NaN and the others are whole"
                    : 1U;
     }
     CHECK(wrong == 0);
+  }
+}
+
+TEST_CASE("an observer finds the same ranges in device memory") {
+  using Method = uq::CalibrationMethod;
+  for (const Method method :
+       std::vector<Method>{Method::MovingAverage(0.5F), Method::Percentile(1, 99), Method::Mse}) {
+    for (const std::optional<int> axis : std::vector<std::optional<int>>{{}, 1, 2}) {
+      uq::Observer host(method, {axis});
+      uq::Observer device = host;
+      for (const unsigned seed : {1U, 2U}) {
+        Floats values = test::normal(std::size_t{20} * 3 * 70, seed);
+        for (float& value : values) value = value < -1 ? 0 : value;
+        host.observe(uq::reshaped(values, {20, 3, 70}));
+        uq::cuda::observe(device, thrust::device_vector<float>(values), {.shape = {20, 3, 70}});
+      }
+      const thrust::device_vector<float> bad(4200, infinity);
+      CHECK_ERROR(uq::ValueError, uq::cuda::observe(device, bad, {.shape = {20, 3, 70}}),
+                  "index 0, is infinite");
+      CHECK((device.parameters() == host.parameters()));
+    }
   }
 }
 

@@ -6,7 +6,7 @@
 #include "cuda/device_memory.cuh"
 #include "uniquant/cuda/statistics.cuh"
 
-using uq::cuda::Channels;
+using uq::Channels;
 using uq::cuda::Status;
 
 TEST_CASE_TEMPLATE("min and max of each channel", T, float, __half, __nv_bfloat16) {

@@ -253,3 +253,23 @@ TEST_CASE("only a model's compile_config is spliced out of a config") {
   const uq::detail::JsonDocument parsed(before, "compile_config");
   CHECK(uq::detail::keras::without_compile_configs(before, parsed) == config(": null", ": null"));
 }
+
+TEST_CASE("a config, and ranges from observers, are applied and recorded") {
+  const Folder folder;
+  const auto config = uq::QuantizationConfig(uq::QuantizationType::Int4)
+                          .skip_layer("shapes")
+                          .force_fp32_layer("output");
+  uq::Observer observer;
+  observer.observe(std::vector{-0.1F, 2.5F});
+  uq::quantize(folder / "net.keras",
+               {.config = config, .activation_ranges = {{"hidden", observer.range()}}});
+  const uq::Model model = uq::dequantize(folder / "net.uniq");
+  CHECK(model.report().config == config);
+  CHECK(model.tensor("shapes/kernel").codec == "exact");
+  CHECK(model.tensor("hidden/kernel").granularity == uq::QuantizationGranularity::PerChannel);
+  CHECK(model.tensor("hidden/kernel").activations.value_or(uq::Activations{}).range ==
+        uq::Range{-0.1F, 2.5F});
+  CHECK_ERROR(uq::OptionError,
+              uq::quantize(folder / "net.keras", {.quant_size = 8, .config = config}),
+              "contradict");
+}

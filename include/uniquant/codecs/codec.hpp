@@ -47,6 +47,9 @@ class Codec {
   /// Set if the codec has levels and scales.
   [[nodiscard]] virtual std::optional<FormatSpec> format() const { return std::nullopt; }
 
+  /// Set if the codec holds floating-point numbers of another type.
+  [[nodiscard]] virtual std::optional<ScalarType> stored_type() const { return std::nullopt; }
+
   /// Writes what `read` needs, as members of an object.
   virtual void write(JsonWriter& json) const = 0;
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "uniquant/calibration/channels.hpp"
 #include "uniquant/codecs/codec.hpp"
 
 namespace uniquant::detail {
@@ -22,8 +23,14 @@ class PackCodec final : public Codec {
  public:
   static constexpr std::string_view id = "packs";
 
-  PackCodec(const FormatSpec& format, const Layout& layout, ScalarType type)
-      : format_(format), layout_(layout), type_(type) {}
+  /// Only encoding needs the last two: parameters come from the table, or else by calibration.
+  PackCodec(const FormatSpec& format, const Layout& layout, ScalarType type,
+            const Calibration& calibration = {}, std::optional<ChannelTable> table = {})
+      : format_(format),
+        layout_(layout),
+        type_(type),
+        calibration_(calibration),
+        table_(std::move(table)) {}
 
   static std::shared_ptr<const Codec> read(Json parameters, const TensorInfo& tensor) {
     const auto scale = parameters["scale"].choice(ScalarType::Float32);
@@ -81,12 +88,7 @@ class PackCodec final : public Codec {
     std::vector<std::uint8_t> zero_points(parts.zero_point_count);
     const Packed<std::uint8_t> packed{format_, parts.layout, chunk.data() + parts.codes,
                                       chunk.data(), zero_points.data()};
-    Accelerator* const accelerator = device.accelerator_for(type_);
-    const bool fits = accelerator != nullptr
-                          ? accelerator->quantize(elements.data(), type_, packed)
-                          : detail::run(kernels_for<QuantizeKernels>(format_, Isa::Avx512),
-                                        {elements.data(), type_, run.count}, packed, Workers(1));
-    if (!fits) return false;
+    if (!quantize(run, elements, device, packed)) return false;
     std::fill(chunk.data() + parts.zero_points, chunk.data() + parts.codes, std::uint8_t{0});
     for (std::size_t i = 0; i < zero_points.size(); ++i) {
       scalar::write_field(chunk.data() + parts.zero_points, i, format_.bits, zero_points[i]);
@@ -143,6 +145,20 @@ class PackCodec final : public Codec {
     std::size_t size = 0;
   };
 
+  [[nodiscard]] bool quantize(Run run, ByteSpan elements, const Device& device,
+                              const Packed<std::uint8_t>& packed) const {
+    const Source source{elements.data(), type_, run.count};
+    if (table_) {
+      table_->fill(packed, run.first);
+      return detail::run(configured_kernels(format_, Isa::Avx512), source, packed, Workers(1),
+                         true);
+    }
+    Accelerator* const accelerator = device.accelerator_for(type_);
+    return accelerator != nullptr && calibration_.is_plain()
+               ? accelerator->quantize(elements.data(), type_, packed)
+               : quantize_calibrated(source, packed, calibration_, Workers(1));
+  }
+
   /// The elements of one outer index, and those of `inner` packs side by side.
   [[nodiscard]] std::size_t plane() const { return layout_.axis * layout_.inner; }
   [[nodiscard]] std::size_t slab() const {
@@ -171,6 +187,8 @@ class PackCodec final : public Codec {
   FormatSpec format_;
   Layout layout_;
   ScalarType type_;
+  Calibration calibration_;
+  std::optional<ChannelTable> table_;
 };
 
 }  // namespace uniquant::detail

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "uniquant/codecs/cast.hpp"
 #include "uniquant/codecs/exact.hpp"
 #include "uniquant/codecs/packs.hpp"
 
@@ -13,6 +14,7 @@ namespace uniquant::detail {
 inline std::shared_ptr<const Codec> read_codec(Json parameters, const TensorInfo& tensor) {
   constexpr std::array codecs{
       std::pair{ExactCodec::id, &ExactCodec::read},
+      std::pair{CastCodec::id, &CastCodec::read},
       std::pair{PackCodec::id, &PackCodec::read},
   };
   const std::string name = parameters["name"].string();

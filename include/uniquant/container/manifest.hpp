@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "uniquant/codecs/table.hpp"
+#include "uniquant/config/json.hpp"
 #include "uniquant/container/tensor_info.hpp"
 #include "uniquant/io/output.hpp"
 
@@ -35,6 +36,9 @@ struct StoredTensor {
   std::string reason;  ///< Why it has this codec.
   std::optional<ErrorStats> error;
   std::vector<Chunk> chunks;
+  std::optional<QuantizationGranularity>
+      granularity{};  ///< Unless that is one scale for each pack.
+  std::optional<Activations> activations{};
 };
 
 /// A file of the restored model: skeleton bytes around its tensors.
@@ -49,6 +53,13 @@ struct LeftOut {
   std::uint64_t bytes = 0;
 };
 
+/// The settings that made a file, if it tells them.
+struct Origin {
+  std::optional<QuantizationConfig> config;
+  std::optional<QuantizationPrecision> precision;
+  std::optional<float> min_sqnr;
+};
+
 struct Manifest {
   std::string format;  ///< The adapter's.
   std::uint64_t source_bytes = 0;
@@ -57,7 +68,24 @@ struct Manifest {
   std::vector<std::string> notes;
   std::vector<StoredFile> files;
   std::vector<StoredTensor> tensors;  ///< In the model's order, which is the payload's.
+  Origin origin;
 };
+
+inline void write_origin(JsonWriter& json, const Origin& origin) {
+  if (origin.config) write_config(json.key("config"), *origin.config);
+  if (origin.precision) json.field("precision", name_of(*origin.precision));
+  if (origin.min_sqnr) json.field("min_sqnr", *origin.min_sqnr);
+}
+
+inline void write_usage(JsonWriter& json, const std::optional<QuantizationGranularity>& granularity,
+                        const std::optional<Activations>& activations) {
+  if (granularity) write_field(json, *granularity);
+  if (!activations) return;
+  json.field("activations", name_of(activations->kind));
+  if (activations->kind == Activations::Kind::Calibrated) {
+    json.field("input_range", std::vector{activations->range.min, activations->range.max});
+  }
+}
 
 /// The members that the manifest and the report share.
 inline void write_info(JsonWriter& json, const TensorInfo& info) {
@@ -79,6 +107,7 @@ inline void write_tensor(JsonWriter& json, const StoredTensor& tensor) {
   json.field("file", tensor.place.file);
   json.field("offset", tensor.place.offset);
   json.field("reason", tensor.reason);
+  write_usage(json, tensor.granularity, tensor.activations);
   json.key("codec").object([&] {
     json.field("name", tensor.codec->name());
     tensor.codec->write(json);
@@ -114,6 +143,7 @@ inline std::string to_json(const Manifest& manifest) {
       json.field("bytes", manifest.left_out.bytes);
     });
     json.field("notes", manifest.notes);
+    write_origin(json, manifest.origin);
     json.key("files").objects(manifest.files, [&](const StoredFile& file) {
       json.field("name", file.name);
       json.field("size", file.size);
@@ -135,6 +165,7 @@ class ManifestReader {
     manifest_.source_fingerprints = strings(json["source_fingerprints"]);
     manifest_.left_out = {json["left_out"]["tensors"].count(), json["left_out"]["bytes"].count()};
     manifest_.notes = strings(json["notes"]);
+    manifest_.origin = read_origin(json);
     read_files(json["files"]);
     for (const Json tensor : json["tensors"].items()) {
       const std::string name = tensor["name"].string();
@@ -181,6 +212,32 @@ class ManifestReader {
     return info;
   }
 
+  /// Only a record: one that a later release has written must not keep the file from opening.
+  static Origin read_origin(Json json) try {
+    Origin origin;
+    if (json["config"].exists()) origin.config = read_config(json["config"], {});
+    if (json["precision"].exists()) {
+      origin.precision = json["precision"].choice(QuantizationPrecision::Mixed);
+    }
+    if (json["min_sqnr"].exists()) origin.min_sqnr = read_float(json["min_sqnr"]);
+    return origin;
+  } catch (const Error&) {
+    return {};
+  }
+
+  static std::optional<Activations> read_activations(Json json) {
+    using enum Activations::Kind;
+    if (!json["activations"].exists()) return std::nullopt;
+    Activations activations{json["activations"].choice(Calibrated).value_or(Float)};
+    if (activations.kind != Calibrated) return activations;
+    const std::vector<Json> ends = json["input_range"].items(2);
+    activations.range = {read_float(ends[0]), read_float(ends[1])};
+    if (!(activations.range.min <= activations.range.max)) {
+      throw Malformed("its input range is impossible");
+    }
+    return activations;
+  }
+
   void read_files(Json list) {
     std::set<std::string> names;
     for (const Json json : list.items()) {
@@ -198,6 +255,8 @@ class ManifestReader {
     tensor.info = read_info(json);
     tensor.place = {json["file"].count(), json["offset"].count()};
     tensor.reason = json["reason"].string();
+    if (json["granularity"].exists()) tensor.granularity = read_granularity(json["granularity"]);
+    tensor.activations = read_activations(json);
     tensor.codec = read_codec(json["codec"], tensor.info);
     if (const Json error = json["error"]; error.exists()) {
       tensor.error = {tensor.info.count(), error["signal_energy"].number(),

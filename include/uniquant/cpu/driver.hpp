@@ -49,12 +49,16 @@ bool run_tiles(const Job& job, const Workers& workers, std::size_t unit = 1) {
   return extents;
 }
 
-/// False if the source holds a value that the format cannot; `packed` is then unfinished.
+/// False if the source holds a value that the format cannot; `packed` is then unfinished. If the
+/// parameters are `given`, only the codes are written.
 [[nodiscard]] inline bool run(const QuantizeKernels& kernels, const Source& source,
-                              const Packed<std::uint8_t>& packed, const Workers& workers) {
+                              const Packed<std::uint8_t>& packed, const Workers& workers,
+                              bool given = false) {
   if (packed.layout.size() == 0) return true;
   packed.codes[packed_size(packed.layout.size(), packed.format.bits) - 1] = 0;  // its spare bits
   QuantizeJob job{kernels, source, packed};
+  job.given = given;
+  if (given) return run_tiles<Quantizer>(job, workers);
   std::vector<scalar::Extent> extents;
   if (workers.count() > 1 && !job.tiling.is_strided() &&
       job.tiling.pack_size() > tuning::task_values) {

@@ -36,12 +36,19 @@ struct Extents {
   PerPack<std::int32_t> high;
 };
 
+/// How values are divided by their scale. See `Encoder`.
+enum class Quotient : std::uint8_t { Split, Corrected, Divided };
+
+/// The scales between which a corrected product's rest is exact.
+inline constexpr std::int32_t smallest_inverted_scale = power_of_two<-64>;
+inline constexpr std::int32_t largest_inverted_scale = power_of_two<100>;
+
 /// See `Encoder`.
 struct Encoders {
   PerPack<float> high;
   PerPack<float> low;
   PerPack<std::int32_t> offset;
-  bool divide = false;
+  Quotient quotient = Quotient::Divided;
 };
 
 /// See `Decoder`.
@@ -104,6 +111,7 @@ struct ReadKernels {
 };
 
 struct QuantizeKernels : ReadKernels {
+  void (*invert_divisors)(const FormatSpec&, Encoders&, std::size_t packs);
   void (*measure_packs)(const std::uint8_t* values, const Bounds&, Lookahead, Extents&);
   void (*measure_columns)(ConstRows values, const Band&, Lookahead, Extents&);
   bool (*derive_encoders)(const FormatSpec&, const Extents&, std::size_t packs, Encoders&,

@@ -48,7 +48,10 @@ struct PrefetchPlan {
 
   static PrefetchPlan of_strip(const Source& source, const Tiling& tiling,
                                const Band& band) noexcept {
-    if (tiling.strips_per_pack() == 1) return shared(source, band, tuning::prefetch_bytes);
+    if (tiling.strips_per_pack() == 1) {
+      return shared(source, band,
+                    std::max(tuning::prefetch_bytes, band.width * size_of(source.type)));
+    }
     // A long pack that fits the cache is there since it was measured, so the next one is fetched.
     const bool cached = tiling.pack_size() <= tuning::task_values;
     return twice(source, band,

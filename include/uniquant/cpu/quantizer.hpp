@@ -17,6 +17,8 @@ struct QuantizeJob {
   Tiling tiling{packed.layout};
   /// For packs of several strips: their extents, if they were measured beforehand.
   const scalar::Extent* extents = nullptr;
+  /// Whether the scales and zero points are there already.
+  bool given = false;
 };
 
 /// One thread's walk over tiles: measure the packs, derive their scales, encode, pack the codes.
@@ -55,17 +57,29 @@ class Quantizer {
     if (band.width == 0) return true;
     const bool is_piece = tiling.strips_per_pack() > 1;
     const bool starts_pack = !is_piece || band.first == tiling.start_of(strip.first_pack);
-    if (is_piece && (starts_pack || job_.extents != nullptr)) measure_long_pack(strip.first_pack);
+    const bool measures = !is_piece || job_.given;
+    if (!measures && (starts_pack || job_.extents != nullptr)) measure_long_pack(strip.first_pack);
 
     tiling.update(bounds_, strip);
     const bool whole_vectors = values_.whole_vectors(bounds_.any_start);
     const std::uint8_t* const values = values_.read(band, whole_vectors)[0];
     const auto [measuring, encoding] = PrefetchPlan::of_strip(job_.source, tiling, band);
-    if (!is_piece) kernels_.measure_packs(values, bounds_, measuring, extents_);
+    if (measures) kernels_.measure_packs(values, bounds_, measuring, extents_);
     if (!derive_encoders(strip.first_pack, strip.packs, starts_pack)) return false;
-    const MutableRows codes = room_for_codes(band, whole_vectors);
+    // Unsigned bytes too are written in place, where their cache misses overlap the arithmetic.
+    const bool in_place = format().bits == 8 && whole_vectors && band.width % 64 == 0;
+    const MutableRows codes = in_place ? MutableRows{job_.packed.codes + band.first, 0}
+                                       : room_for_codes(band, whole_vectors);
     kernels_.encode_packs(format(), encoders_, values, bounds_, encoding, codes[0]);
+    for (std::size_t pack = 0; far_out_ && pack < strip.packs; ++pack) {
+      for (std::size_t i = bounds_.start(pack); i < bounds_.start(pack + 1); ++i) {
+        encode_one(strip.first_pack + pack, values, i, codes[0]);
+      }
+    }
     if (codes.data == codes_.data()) write_codes(band);
+    if (in_place && !codes_are_bytes(format())) {
+      kernels_.pack_codes(format(), codes[0], band.width, codes[0]);
+    }
     return true;
   }
 
@@ -92,8 +106,11 @@ class Quantizer {
     for (std::size_t row = 0; row < panel.values.rows;) {
       const Band band = panel.band_at(row);
       const MutableRows codes = room_for_codes(band, values_.whole_vectors(width));
-      kernels_.encode_columns(format(), encoders_, values_.read(band), band, encoding.from(0, row),
-                              codes);
+      const ConstRows values = values_.read(band);
+      kernels_.encode_columns(format(), encoders_, values, band, encoding.from(0, row), codes);
+      for (std::size_t i = 0; far_out_ && i < band.rows * width; ++i) {
+        encode_one(panel.first_pack + i % width, values[i / width], i % width, codes[i / width]);
+      }
       if (codes.data == codes_.data()) write_codes(band);
       row += band.rows;
     }
@@ -108,12 +125,40 @@ class Quantizer {
   /// Of the strips of a long pack, only the first stores its scale: the others may be other
   /// threads'.
   bool derive_encoders(std::size_t first_pack, std::size_t packs, bool stores) noexcept {
+    if (job_.given) return load_encoders(first_pack, packs);
     std::array<std::uint8_t, sizeof(float)> discarded{};
     std::uint8_t* scales = discarded.data();
     std::uint8_t* zero_points = discarded.data();
     if (stores) scales = job_.packed.scales_from(first_pack);
     if (stores) zero_points = job_.packed.zero_points_from(first_pack);
     return kernels_.derive_encoders(format(), extents_, packs, encoders_, scales, zero_points);
+  }
+
+  [[gnu::noinline]] bool load_encoders(std::size_t first_pack, std::size_t packs) noexcept {
+    const Packed<std::uint8_t> packed = job_.packed;
+    std::int32_t largest = 0;
+    std::int32_t farthest = 0;
+    for (std::size_t i = 0; i < packs; ++i) {
+      const auto [scale, zero_point] = packed.parameters(first_pack + i);
+      const float divisor = scalar::divisor_of(scale);
+      const std::int32_t peak = scalar::peak_of({extents_.low.data()[i], extents_.high.data()[i]});
+      largest = std::max(largest, peak);
+      farthest = std::max(farthest, peak - scalar::magnitude_of(divisor));
+      encoders_.high.data()[i] = divisor;
+      encoders_.offset.data()[i] = zero_point - code_bias(packed.format);
+    }
+    std::fill_n(encoders_.high.data() + packs, kernels_.lanes, 1.0F);
+    kernels_.invert_divisors(packed.format, encoders_, packs);
+    far_out_ = farthest > 13 * exponent_one;
+    return largest <= largest_float;
+  }
+
+  [[gnu::cold]] void encode_one(std::size_t pack, const std::uint8_t* values, std::size_t index,
+                                std::uint8_t* codes) const noexcept {
+    const auto [scale, zero_point] = job_.packed.parameters(pack);
+    const float value = read_element(ScalarType::Float32, values + index * sizeof(float));
+    codes[index] = static_cast<std::uint8_t>(scalar::encode(format(), value, scale, zero_point) -
+                                             code_bias(format()));
   }
 
   MutableRows room_for_codes(const Band& band, bool whole_vectors) noexcept {
@@ -146,6 +191,8 @@ class Quantizer {
   ValueReader values_;
   Extents extents_;
   Encoders encoders_;
+  /// Whether a value is so far beyond a given scale that the kernels' integers could wrap.
+  bool far_out_ = false;
   CodeStage codes_;
   CodeStage dense_;
 };

@@ -12,13 +12,6 @@
 
 namespace uniquant::cuda {
 
-/// A tensor's elements seen as a row-major (outer, count, inner) array with `count` channels.
-struct Channels {
-  std::size_t outer = 1;
-  std::size_t count = 1;
-  std::size_t inner = 1;
-};
-
 struct PassOptions {
   cudaStream_t stream = nullptr;
   Status* status = nullptr;

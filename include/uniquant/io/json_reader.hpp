@@ -170,6 +170,24 @@ class Json {
   [[nodiscard]] bool is_string() const { return is<JsonDocument::Text>(); }
   [[nodiscard]] bool is_array() const { return is<JsonDocument::Array>(); }
 
+  [[nodiscard]] bool is_object() const { return is<JsonDocument::Object>(); }
+  [[nodiscard]] std::string_view key() const { return key_; }
+
+  /// Of an object, in the order of the text.
+  [[nodiscard]] std::vector<Json> members() const {
+    require(is_object(), "an object");
+    std::vector<Json> result;
+    for (std::size_t i = node_ + 1; i < document_->after(node_); i = document_->after(i + 1)) {
+      result.push_back({document_, i + 1, document_->text_at(i)});
+    }
+    return result;
+  }
+
+  [[nodiscard]] bool flag() const {
+    require(is<bool>(), "true or false");
+    return get<bool>();
+  }
+
   Json operator[](std::string_view key) const {
     const std::size_t end = is<JsonDocument::Object>() ? document_->after(node_) : 0;
     for (std::size_t i = node_ + 1; i < end; i = document_->after(i + 1)) {

@@ -56,6 +56,14 @@ class JsonWriter {
     writer_.Int64(static_cast<std::int64_t>(number));
   }
 
+  /// A finite float, in the fewest digits that give it back.
+  void value(std::same_as<float> auto number) {
+    std::array<char, 32> digits{};
+    const char* const end = std::to_chars(digits.begin(), digits.end(), number).ptr;
+    writer_.RawValue(digits.data(), static_cast<std::size_t>(end - digits.data()),
+                     rapidjson::kNumberType);
+  }
+
   /// Null if it is not finite.
   void value(Statistic statistic) {
     std::array<char, 32> digits{};

@@ -11,6 +11,7 @@
 
 #include "uniquant/adapters/adapter.hpp"
 #include "uniquant/container/container.hpp"
+#include "uniquant/model/activations.hpp"
 #include "uniquant/model/pipeline.hpp"
 #include "uniquant/model/policy.hpp"
 
@@ -18,11 +19,10 @@ namespace uniquant::detail {
 
 class ModelEncoder {
  public:
-  /// Reads what the model holds, but not yet the values, and plans.
+  /// Reads what the model holds, and such values as planning needs.
   ModelEncoder(const Adapter& adapter, const fs::path& path, const ModelOptions& options)
       : options_(options), workers_(options.threads) {
-    const FormatSpec format{options.quant_size.value_or(4), options.pack_size.value_or(32)};
-    validate(format);
+    const QuantizationConfig config = config_for(options);
     source_ = adapter.read(path, {options.keep_optimizer});
     manifest_.format = adapter.format;
     manifest_.notes = source_.notes;
@@ -33,9 +33,8 @@ class ModelEncoder {
                             manifest_.left_out.bytes + tensor.size_bytes()};
     }
     for (const SourceFile& file : source_.files) manifest_.files.push_back({file.name, file.size});
-    for (const SourceTensor& tensor : source_.tensors) {
-      manifest_.tensors.push_back(plan(tensor, format));
-    }
+    manifest_.origin = {config, options.precision, std::nullopt};
+    plan(Settings(config, source_.tensors));
   }
 
   [[nodiscard]] const Manifest& manifest() const noexcept { return manifest_; }
@@ -59,6 +58,50 @@ class ModelEncoder {
   struct Unencodable : std::exception {};
   struct Stopped : std::exception {};
 
+  void plan(const Settings& settings) {
+    ProgressMeter meter(options_.progress, source_.tensors);
+    const LayerRanges ranges = input_ranges(options_, settings, meter);
+    const Planner planner(workers_, meter);
+    std::vector<std::size_t> open;
+    for (const SourceTensor& tensor : source_.tensors) {
+      Recipe recipe = settings.recipe_for(tensor.info.layer);
+      const bool is_mixed = options_.precision == QuantizationPrecision::Mixed &&
+                            !recipe.has_own_type && !recipe.forced_to_float;
+      if (is_mixed) recipe.qtype = QuantizationType::Int2;
+      manifest_.tensors.push_back(planner.plan(tensor, recipe));
+      if (is_mixed && manifest_.tensors.back().codec->is_lossy()) {
+        open.push_back(manifest_.tensors.size() - 1);
+      }
+    }
+    if (options_.precision == QuantizationPrecision::Mixed) {
+      widen_until_good(std::move(open), settings, planner);
+    }
+    assign_activations(manifest_.tensors, settings, ranges);
+  }
+
+  /// Measures these tensors, and gives the next wider type to those that miss the bound.
+  void widen_until_good(std::vector<std::size_t> open, const Settings& settings,
+                        const Planner& planner) {
+    using enum QuantizationType;
+    const float bound = options_.min_sqnr.value_or(30);
+    manifest_.origin.min_sqnr = bound;
+    std::vector<StoredTensor>& tensors = manifest_.tensors;
+    const auto drop_good = [&] {
+      const std::vector<std::optional<ErrorStats>> errors = try_encoding(open);
+      std::erase_if(open, [&](std::size_t i) { return errors[i] && errors[i]->sqnr() >= bound; });
+    };
+    drop_good();
+    for (const QuantizationType type : {Int3, Int4, Int5, Int6, Int7, Int8, Fp16, BFloat16}) {
+      for (const std::size_t i : open) {
+        Recipe recipe = settings.recipe_for(tensors[i].info.layer);
+        recipe.qtype = type;
+        tensors[i] = planner.plan(source_.tensors[i], recipe);
+      }
+      drop_good();
+    }
+    for (const std::size_t i : open) keep_exact(tensors[i], "no narrower type meets the bound");
+  }
+
   std::uint64_t try_to_save(const fs::path& target) {
     cut_into_chunks();
     std::uint64_t size = 0;
@@ -78,7 +121,11 @@ class ModelEncoder {
       write([](ByteSpan) {});
       return size;
     }
-    Output output(target, {options_.overwrite, source_.inputs});
+    std::vector<Region> inputs = source_.inputs;
+    if (!options_.calibration_data.empty()) {
+      inputs.push_back(Region::open(options_.calibration_data));
+    }
+    Output output(target, {options_.overwrite, inputs});
     output.write_file(write);
     output.commit();
     return size;
@@ -118,6 +165,10 @@ class ModelEncoder {
     });
   }
 
+  static std::optional<ScalarType> lossy_type(const StoredTensor& tensor) {
+    return tensor.codec->is_lossy() ? tensor.info.scalar_type() : std::nullopt;
+  }
+
   /// False if the codec cannot hold the chunk's values.
   bool encode(ChunkId id, Workspace& workspace) const {
     const StoredTensor& tensor = manifest_.tensors[id.tensor];
@@ -144,9 +195,6 @@ class ModelEncoder {
     std::vector<StoredTensor>& tensors = manifest_.tensors;
     ProgressMeter meter(options_.progress, tensors);
     meter.advance(0);
-    const auto lossy_type = [](const StoredTensor& tensor) {
-      return tensor.codec->is_lossy() ? tensor.info.scalar_type() : std::nullopt;
-    };
     for_each_chunk(
         tensors, all_tensors(), workers_, meter,
         [&](ChunkId id, Workspace& workspace) {
@@ -169,21 +217,39 @@ class ModelEncoder {
         });
   }
 
-  void keep_unencodable_exact() {
-    std::vector<StoredTensor>& tensors = manifest_.tensors;
+  /// The errors that the chosen tensors would have; none for one that its codec cannot hold.
+  std::vector<std::optional<ErrorStats>> try_encoding(std::span<const std::size_t> chosen) {
+    cut_into_chunks();
+    const std::vector<StoredTensor>& tensors = manifest_.tensors;
+    std::vector<std::optional<ErrorStats>> errors(tensors.size(), ErrorStats{});
     std::vector<std::atomic<bool>> unencodable(tensors.size());
     ProgressMeter meter(options_.progress, tensors);
     for_each_chunk(
-        tensors, all_tensors(), workers_, meter,
+        tensors, chosen, workers_, meter,
         [&](ChunkId id, Workspace& workspace) {
-          if (!encode(id, workspace)) unencodable[id.tensor] = true;
+          const StoredTensor& tensor = tensors[id.tensor];
+          workspace.error = {};
+          if (!encode(id, workspace)) {
+            unencodable[id.tensor] = true;
+          } else if (const auto type = lossy_type(tensor)) {
+            workspace.error = measure_error(tensor, tensor.chunks[id.chunk].run, *type, workspace);
+          }
         },
-        [](ChunkId, Workspace&) {});
-    for (std::size_t i = 0; i < tensors.size(); ++i) {
-      if (!unencodable[i]) continue;
-      keep_exact(tensors[i], tensors[i].info.scalar_type() == ScalarType::Float64
-                                 ? "holds NaN, infinity or a value beyond float32"
-                                 : "holds NaN or infinity");
+        [&](ChunkId id, Workspace& workspace) {
+          std::optional<ErrorStats>& error = errors[id.tensor];
+          if (unencodable[id.tensor]) error.reset();
+          if (error) *error += workspace.error;
+        });
+    return errors;
+  }
+
+  void keep_unencodable_exact() {
+    const std::vector<std::optional<ErrorStats>> errors = try_encoding(all_tensors());
+    for (std::size_t i = 0; i < errors.size(); ++i) {
+      StoredTensor& tensor = manifest_.tensors[i];
+      if (!errors[i]) {
+        keep_exact(tensor, reason_not_to_fit(tensor.info, tensor.codec->stored_type()));
+      }
     }
   }
 

@@ -3,10 +3,14 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 
+#include "uniquant/config/precision.hpp"
+#include "uniquant/config/quantization_config.hpp"
 #include "uniquant/tensor/device.hpp"
+#include "uniquant/value/range.hpp"
 
 namespace uniquant {
 
@@ -33,6 +37,13 @@ struct ModelOptions {
   std::filesystem::path output{};  ///< The exact path, instead of a directory and a name.
   ProgressCallback progress{};
   Device device{};  ///< The CPU, unless it is set. The output is the same.
+  std::optional<QuantizationConfig> config{};
+  std::optional<QuantizationPrecision> precision{};
+  /// For the precision Mixed: the least signal to noise of each tensor, in dB. 30 if unset.
+  std::optional<float> min_sqnr{};
+  std::filesystem::path calibration_data{};  ///< A safetensors file of inputs, keyed by layer.
+  std::map<std::string, Range>
+      activation_ranges{};  ///< Of layers' inputs, as observers found them.
 };
 
 struct SaveOptions {

@@ -37,9 +37,10 @@ inline constexpr std::size_t memory_budget = std::size_t{64} << 20;
 /// Reports progress, and turns a refusal into an exception.
 class ProgressMeter {
  public:
-  ProgressMeter(const ProgressCallback& callback, const std::vector<StoredTensor>& tensors)
+  template <class Described>
+  ProgressMeter(const ProgressCallback& callback, const std::vector<Described>& tensors)
       : callback_(callback) {
-    for (const StoredTensor& tensor : tensors) progress_.total += tensor.info.size_bytes();
+    for (const Described& tensor : tensors) progress_.total += tensor.info.size_bytes();
   }
 
   void advance(std::uint64_t bytes) {

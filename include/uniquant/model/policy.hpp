@@ -10,7 +10,10 @@
 #include <vector>
 
 #include "uniquant/adapters/adapter.hpp"
+#include "uniquant/calibration.hpp"
 #include "uniquant/container/manifest.hpp"
+#include "uniquant/model/pipeline.hpp"
+#include "uniquant/model/settings.hpp"
 
 namespace uniquant::detail {
 
@@ -56,11 +59,13 @@ inline bool looks_like_weights(const SourceTensor& tensor, ScalarType type) {
 }
 
 /// Empty if the tensor is to be quantized.
-inline std::string_view reason_to_keep(const SourceTensor& tensor) {
+inline std::string_view reason_to_keep(const SourceTensor& tensor, const Recipe& recipe) {
   const TensorInfo& info = tensor.info;
+  if (recipe.skipped && info.role != Role::Optimizer) return "skipped layer";
   switch (info.role) {
     case Role::Bias:
-      return "bias";
+      if (!recipe.biases) return "bias";
+      break;
     case Role::Normalization:
       return "normalization";
     case Role::Activation:
@@ -79,6 +84,8 @@ inline std::string_view reason_to_keep(const SourceTensor& tensor) {
   const std::optional<ScalarType> type = info.scalar_type();
   if (!type) return "not a floating-point type";
   if (info.count() == 0) return "empty";
+  if (info.role == Role::Bias) return "";
+  if (!recipe.weights) return "weights are not quantized";
   if (info.role == Role::Unknown) {
     const auto is_long = [](std::size_t extent) { return extent > 1; };
     if (std::count_if(info.shape.begin(), info.shape.end(), is_long) < 2) {
@@ -92,24 +99,102 @@ inline std::string_view reason_to_keep(const SourceTensor& tensor) {
 inline void keep_exact(StoredTensor& tensor, std::string_view reason) {
   tensor.codec = std::make_shared<ExactCodec>(tensor.info);
   tensor.reason = reason;
+  tensor.granularity.reset();
 }
 
-inline StoredTensor plan(const SourceTensor& source, FormatSpec format) {
-  StoredTensor tensor{source.info, source.place, {}, {}, {}, {}};
-  const std::string_view reason = reason_to_keep(source);
-  const std::optional<ScalarType> type = source.info.scalar_type();
-  if (!type || !reason.empty()) {
-    keep_exact(tensor, reason);
+/// Without known axes the last is taken, as in most kernels. A vector is one channel.
+inline Channels channels_of(const TensorInfo& tensor) {
+  const std::size_t rank = tensor.shape.size();
+  if (tensor.role == Role::Bias || rank < 2) return {.inner = tensor.count()};
+  const auto [first, last] = tensor.channel_axes.value_or(Axes{rank - 1, rank});
+  return {tensor.count({0, first}), tensor.count({first, last}), tensor.count({last, rank})};
+}
+
+/// Packs that are whole channels, unless the shape or the size of a chunk forbids it.
+inline Layout layout_for(const Channels& channels) {
+  const auto even = [](std::size_t size) { return size + size % 2; };
+  const auto [outer, count, inner] = channels;
+  if (count == 1) return {1, outer * inner, 1, even(std::min(outer * inner, channel_block))};
+  if (inner > 1) return {outer * count, inner, 1, even(std::min(inner, channel_block))};
+  return {1, outer, count,
+          even(std::min(outer, std::max<std::size_t>(channel_block / count, 256)))};
+}
+
+inline std::string reason_not_to_fit(const TensorInfo& tensor, std::optional<ScalarType> stored) {
+  if (!stored && tensor.scalar_type() != ScalarType::Float64) return "holds NaN or infinity";
+  return text("holds NaN, infinity or a value beyond ",
+              name_of(stored.value_or(ScalarType::Float32)));
+}
+
+class Planner {
+ public:
+  Planner(const Workers& workers, ProgressMeter& meter) : workers_(workers), meter_(meter) {}
+
+  /// Reads values only for guessed roles, and for channels that are several packs.
+  [[nodiscard]] StoredTensor plan(const SourceTensor& source, Recipe recipe) const {
+    const TensorInfo& info = source.info;
+    StoredTensor tensor{info, source.place, {}, {}, {}, {}};
+    const std::optional<ScalarType> type = info.scalar_type();
+    if (recipe.forced_to_float && !recipe.skipped && type && info.role != Role::Optimizer) {
+      keep_exact(tensor, "forced to FP32");
+      if (type == ScalarType::Float64) {
+        tensor.codec = std::make_shared<CastCodec>(ScalarType::Float32, *type, info.count());
+      }
+      return tensor;
+    }
+    if (const std::string_view reason = reason_to_keep(source, recipe); !type || !reason.empty()) {
+      keep_exact(tensor, reason);
+      return tensor;
+    }
+    tensor.reason =
+        info.is_guess() && info.role != Role::Bias ? "taken for a kernel" : name_of(info.role);
+    if (is_floating(recipe.qtype)) {
+      const ScalarType stored =
+          recipe.qtype == QuantizationType::Fp16 ? ScalarType::Float16 : ScalarType::BFloat16;
+      tensor.codec = std::make_shared<CastCodec>(stored, *type, info.count());
+      if (size_of(*type) == 2) keep_exact(tensor, "already 16 bits");
+      return tensor;
+    }
+    if (info.count() < small_tensor && !recipe.has_own_type) {
+      if (bits_of(recipe.qtype) < 8) recipe.qtype = QuantizationType::Int8;
+      if (info.role != Role::Bias) tensor.reason = "under 4096 values";
+    }
+    plan_packs(source, *type, recipe, tensor);
     return tensor;
   }
-  tensor.reason = tensor.info.is_guess() ? "taken for a kernel" : name_of(tensor.info.role);
-  if (tensor.info.count() < small_tensor) {
-    format.bits = 8;
-    tensor.reason = "under 4096 values";
+
+ private:
+  void plan_packs(const SourceTensor& source, ScalarType type, const Recipe& recipe,
+                  StoredTensor& tensor) const {
+    using enum QuantizationGranularity::Kind;
+    FormatSpec format = format_of(recipe.qtype, recipe.granularity, recipe.scheme);
+    const Calibration calibration = calibration_of(recipe.qtype, recipe.scheme, recipe.calibration);
+    if (recipe.granularity.kind == PerGroup) {
+      const Layout layout = layout_for(source.info, static_cast<std::size_t>(format.pack_size));
+      tensor.codec = std::make_shared<PackCodec>(format, layout, type, calibration);
+      return;
+    }
+    const Channels channels = recipe.granularity.kind == PerTensor
+                                  ? Channels{.inner = source.info.count()}
+                                  : channels_of(source.info);
+    const Layout layout = layout_for(channels);
+    format.pack_size = static_cast<std::int64_t>(layout.pack_size);
+    std::optional<ChannelTable> table;
+    if (layout.pack_count() != channels.count) {
+      const auto read = [&](std::size_t first, std::size_t count, std::uint8_t* to) {
+        const Region part = source.bytes.part(first * size_of(type), count * size_of(type));
+        part.file->read(part.offset, {to, part.size});
+        meter_.advance(0);
+      };
+      table = calibrate_channels(read, type, channels, format, calibration, workers_);
+      if (!table) return keep_exact(tensor, reason_not_to_fit(source.info, std::nullopt));
+    }
+    tensor.granularity = recipe.granularity;
+    tensor.codec = std::make_shared<PackCodec>(format, layout, type, calibration, std::move(table));
   }
-  const Layout layout = layout_for(tensor.info, static_cast<std::size_t>(format.pack_size));
-  tensor.codec = std::make_shared<PackCodec>(format, layout, *type);
-  return tensor;
-}
+
+  const Workers& workers_;
+  ProgressMeter& meter_;
+};
 
 }  // namespace uniquant::detail

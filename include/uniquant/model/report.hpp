@@ -12,11 +12,14 @@ namespace uniquant {
 
 /// A tensor, and how it is stored.
 struct TensorReport : TensorInfo {
-  std::string codec;                 ///< "packs" or "exact".
+  std::string codec;                 ///< "packs", "cast" or "exact".
   std::optional<FormatSpec> format;  ///< Of packs.
   std::string reason;                ///< Why it has this codec.
   std::uint64_t stored_bytes = 0;
-  std::optional<ErrorStats> error;  ///< Of a tensor that was quantized.
+  std::optional<ErrorStats> error;                     ///< Of a tensor that was quantized.
+  std::optional<ScalarType> stored_type;               ///< Of a cast.
+  std::optional<QuantizationGranularity> granularity;  ///< Unless that is one scale for each pack.
+  std::optional<Activations> activations;              ///< Of a kernel.
 };
 
 struct Report {
@@ -29,6 +32,9 @@ struct Report {
   std::uint64_t left_out_bytes = 0;
   std::vector<std::string> notes;
   std::vector<TensorReport> tensors;
+  std::optional<QuantizationConfig> config;  ///< That made the file.
+  std::optional<QuantizationPrecision> precision;
+  std::optional<float> min_sqnr;  ///< Of the precision Mixed.
 
   /// The elements of all tensors but optimizer state.
   [[nodiscard]] std::uint64_t parameters() const {
@@ -54,6 +60,8 @@ struct Report {
     detail::write_info(json, tensor);
     json.field("codec", tensor.codec);
     if (tensor.format) detail::write_format(json, *tensor.format);
+    if (tensor.stored_type) json.field("stored_type", name_of(*tensor.stored_type));
+    detail::write_usage(json, tensor.granularity, tensor.activations);
     json.field("reason", tensor.reason);
     json.field("source_bytes", tensor.size_bytes());
     if (!report.output.empty()) json.field("stored_bytes", tensor.stored_bytes);
@@ -76,6 +84,7 @@ struct Report {
     json.field("left_out_tensors", report.left_out_tensors);
     json.field("left_out_bytes", report.left_out_bytes);
     json.field("notes", report.notes);
+    detail::write_origin(json, {report.config, report.precision, report.min_sqnr});
     json.key("tensors").objects(report.tensors, write_tensor);
   });
   return json.str();
@@ -93,12 +102,16 @@ inline Report report_of(const Manifest& manifest, const fs::path& source, const 
                 manifest.left_out.tensors,
                 manifest.left_out.bytes,
                 manifest.notes,
-                {}};
+                {},
+                manifest.origin.config,
+                manifest.origin.precision,
+                manifest.origin.min_sqnr};
   for (const StoredTensor& tensor : manifest.tensors) {
     std::uint64_t size = 0;
     for (const Chunk& chunk : tensor.chunks) size += chunk.size;
     report.tensors.push_back({tensor.info, std::string(tensor.codec->name()),
-                              tensor.codec->format(), tensor.reason, size, tensor.error});
+                              tensor.codec->format(), tensor.reason, size, tensor.error,
+                              tensor.codec->stored_type(), tensor.granularity, tensor.activations});
   }
   return report;
 }

@@ -113,6 +113,25 @@ void check_parameters(const F& format, float scale, int zero_point) {
 
 }  // namespace detail::scalar
 
+/// What is stored for a pack.
+struct Parameters {
+  float scale;
+  int zero_point;
+
+  /// A pack that the format cannot hold gets a scale of NaN, so that it never decodes to numbers.
+  template <AnyFormat F>
+  UNIQUANT_HOST_DEVICE static Parameters of(const F& format, const detail::scalar::Extent& extent) {
+    const float scale = detail::scalar::scale_of(format, extent);
+    const bool fits =
+        detail::scalar::max(detail::scalar::peak_of(extent), detail::scalar::magnitude_of(scale)) <=
+        detail::largest_float;
+    if (!fits) return {detail::scalar::as_floats(detail::not_a_number), 0};
+    return {scale, detail::scalar::zero_point_of(format, extent, scale)};
+  }
+
+  friend bool operator==(const Parameters&, const Parameters&) = default;
+};
+
 /// clamp(round-half-even(value / scale) + zero_point): ONNX's QuantizeLinear, for one value.
 template <StaticFormat F>
 [[nodiscard]] int quantize_value(float value, float scale, int zero_point = 0) {

@@ -18,14 +18,6 @@ namespace detail {
 
 struct Storage;
 
-/// One element as a float; a double past float's range becomes infinite.
-inline float read_element(ScalarType type, const std::uint8_t* address) noexcept {
-  std::uint64_t bits = 0;
-  std::memcpy(&bits, address, size_of(type));
-  return type == ScalarType::Float64 ? static_cast<float>(std::bit_cast<double>(bits))
-                                     : scalar::from_bits(type, static_cast<std::uint32_t>(bits));
-}
-
 }  // namespace detail
 
 /// The codes, scales and zero points of a tensor in any format. See docs/formats.md for the bytes.

@@ -2,6 +2,7 @@
 
 // What calibration sees of values: their range, and the bins of a histogram.
 
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 
@@ -16,6 +17,13 @@ struct Range {
   float max = -std::numeric_limits<float>::infinity();
 
   friend constexpr bool operator==(const Range&, const Range&) = default;
+};
+
+/// A tensor's elements seen as a row-major (outer, count, inner) array with `count` channels.
+struct Channels {
+  std::size_t outer = 1;
+  std::size_t count = 1;
+  std::size_t inner = 1;
 };
 
 /// Bins of equal width over a range. Values beyond it count in the bins at its ends.

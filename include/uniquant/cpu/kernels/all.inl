@@ -38,8 +38,8 @@ inline constexpr Kernels kernels{};
 
 template <AnyFormat F>
 inline constexpr QuantizeKernels kernels<QuantizeKernels, F>{
-    {lanes, widen},  measure_packs<F>,  measure_columns, derive_encoders<F>,
-    encode_packs<F>, encode_columns<F>, pack_codes<F>};
+    {lanes, widen},     invert_divisors<F>, measure_packs<F>,  measure_columns,
+    derive_encoders<F>, encode_packs<F>,    encode_columns<F>, pack_codes<F>};
 
 template <AnyFormat F>
 inline constexpr DequantizeKernels kernels<DequantizeKernels, F>{

@@ -6,18 +6,25 @@
 /// multiplied by a reciprocal of 48 bits instead. A tie, (k + 1/2) * scale, is a float when the
 /// scale has at most 11 bits. Any other float's quotient is then at least 2^-36 of itself away from
 /// rounding to k + 1/2, far more than the product's error of 2^-46.
+/// A float scale takes one operation more: a product with its reciprocal, corrected by the rest.
 struct Encoder {
-  Floats high;  ///< The reciprocal's leading part, or the divisor.
-  Floats low;
+  Floats high;  ///< The reciprocal or its leading part, or the divisor.
+  Floats low;   ///< The reciprocal's other part, or the negated divisor.
   Ints offset;
+
+  [[nodiscard]] Floats quotient(Quotient way, Floats x) const {
+    if (way == Quotient::Split) return multiply_add(x, high, x * low);
+    if (way == Quotient::Divided) return divide(x, high);
+    const Floats estimate = x * high;
+    return multiply_add(multiply_add(estimate, low, x), high, estimate);
+  }
 };
 
-/// Past this scale the reciprocal's low part would underflow.
-inline constexpr std::int32_t largest_inverted_scale = power_of_two<100>;
-
+/// The way for all but extreme scales.
 template <AnyFormat F>
-constexpr bool may_multiply(const F& format) {
-  return has_fma && format.scale_type != ScalarType::Float32;
+constexpr Quotient usual_quotient(const F& format) {
+  if (!has_fma) return Quotient::Divided;
+  return format.scale_type == ScalarType::Float32 ? Quotient::Corrected : Quotient::Split;
 }
 
 /// Run-time formats add an offset of zero, which costs less than asking for the scheme.
@@ -25,13 +32,28 @@ template <AnyFormat F>
 inline constexpr bool adds_offset =
     !requires { requires StaticFormat<F> && F::scheme == Scheme::Symmetric; };
 
-inline void invert_divisors(Encoders& encoders, std::size_t packs) {
+/// Replaces divisors with what the fastest exact way needs of them.
+template <AnyFormat F>
+[[gnu::flatten]] void invert_divisors(const FormatSpec& spec, Encoders& encoders,
+                                      std::size_t packs) {
+  const Quotient way = usual_quotient(format_as<F>(spec));
+  Ints extreme = splat(0);
+  for (std::size_t i = 0; i < packs; i += lanes) {
+    const Ints magnitude = magnitude_of(load<Floats>(encoders.high.data() + i));
+    extreme = max(extreme, magnitude - largest_inverted_scale);
+    if (way == Quotient::Corrected) {
+      extreme = max(extreme, splat(smallest_inverted_scale) - magnitude);
+    }
+  }
+  encoders.quotient = any_above(extreme, 0) ? Quotient::Divided : way;
+  if (encoders.quotient == Quotient::Divided) return;
   for (std::size_t i = 0; i < packs; i += lanes) {
     const auto divisor = load<Floats>(encoders.high.data() + i);
     const Floats high = divide(splat(1.0F), divisor);
-    const Floats rest = multiply_add(high, as_floats(as_bits(divisor) ^ sign_bit), splat(1.0F));
+    const Floats negated = as_floats(as_bits(divisor) ^ sign_bit);
     store(encoders.high.data() + i, high);
-    store(encoders.low.data() + i, rest * high);
+    store(encoders.low.data() + i,
+          way == Quotient::Split ? multiply_add(high, negated, splat(1.0F)) * high : negated);
   }
 }
 
@@ -64,22 +86,20 @@ template <AnyFormat F>
   if (format.scheme == Scheme::Asymmetric) {
     std::memcpy(zero_points, staged_zero_points.data(), packs);
   }
-  encoders.divide = !may_multiply(format) || any_above(largest_scale, largest_inverted_scale);
-  if (!encoders.divide) invert_divisors(encoders, packs);
-  return !encoders.divide || !any_above(largest_scale, largest_float);
+  invert_divisors<F>(spec, encoders, packs);
+  return !any_above(largest_scale, largest_float);
 }
 
 /// Encodes `Vectors` vectors, the k-th with encoder_of(k).
 template <std::size_t Vectors, AnyFormat F, class EncoderOf>
-void encode_vectors(const F& format, bool divides, const std::uint8_t* values,
+void encode_vectors(const F& format, Quotient way, const std::uint8_t* values,
                     const EncoderOf& encoder_of, std::uint8_t* codes) {
   std::array<Ints, Vectors> levels;  // NOLINT(*-member-init)
 #pragma GCC unroll 4
   for (std::size_t k = 0; k < Vectors; ++k) {
     const Encoder encoder = encoder_of(k);
     const Floats x = load_floats(values, k * lanes);
-    levels[k] = round_to_ints(divides ? divide(x, encoder.high)
-                                      : multiply_add(x, encoder.high, x * encoder.low));
+    levels[k] = round_to_ints(encoder.quotient(way, x));
     if (adds_offset<F>) levels[k] = wrapping_add(levels[k], encoder.offset);
   }
   store_bytes(codes, levels, 1 << (format.bits - 1));
@@ -91,10 +111,10 @@ template <AnyFormat F>
                                    const std::uint8_t* values, const Bounds& bounds,
                                    Lookahead ahead, std::uint8_t* codes) {
   const F format = format_as<F>(spec);
-  const bool divides = !may_multiply(format) || encoders.divide;
+  const Quotient way = has_fma ? encoders.quotient : Quotient::Divided;
   const std::size_t packs = bounds.packs;
   const std::size_t width = bounds.start(packs);
-  const auto encode = [&](bool divide, std::size_t pack, std::size_t i, std::size_t length) {
+  const auto encode = [&](Quotient own_way, std::size_t pack, std::size_t i, std::size_t length) {
     const Encoder encoder{splat(encoders.high.data()[pack]), splat(encoders.low.data()[pack]),
                           splat(encoders.offset.data()[pack])};
     const auto same = [&](std::size_t) { return encoder; };
@@ -102,20 +122,25 @@ template <AnyFormat F>
     for (; done + block <= length || (done + block / 2 < length && i + block <= width);
          done += block, i += block) {
       prefetch_block(ahead, done);
-      encode_vectors<block / lanes>(format, divide, values + i * sizeof(float), same, codes + i);
+      encode_vectors<block / lanes>(format, own_way, values + i * sizeof(float), same, codes + i);
     }
     if (done < length) prefetch(ahead.at(done));
     for (; done < length; done += lanes, i += lanes) {
-      encode_vectors<1>(format, divide, values + i * sizeof(float), same, codes + i);
+      encode_vectors<1>(format, own_way, values + i * sizeof(float), same, codes + i);
     }
     ahead = ahead.from(length);
   };
   std::size_t pack = 0;
   if_fixed_size<F>(bounds, [&](auto size) {
-    if (divides == may_multiply(format)) return;  // a huge scale
-    for (; pack < packs; ++pack) encode(!may_multiply(format), pack, pack * size, size);
+    if (way != usual_quotient(format)) return;
+    for (; pack < packs; ++pack) encode(usual_quotient(format), pack, pack * size, size);
   });
-  for (; pack < packs; ++pack) encode(divides, pack, bounds.start(pack), bounds.length(pack));
+  if constexpr (requires { requires StaticFormat<F> && F::pack_size == Dynamic; }) {
+    for (; way == usual_quotient(format) && pack < packs; ++pack) {
+      encode(usual_quotient(format), pack, bounds.start(pack), bounds.length(pack));
+    }
+  }
+  for (; pack < packs; ++pack) encode(way, pack, bounds.start(pack), bounds.length(pack));
 }
 
 /// Goes down a few columns at a time, with their encoders in registers. The last vector of a row
@@ -125,7 +150,7 @@ template <AnyFormat F>
                                      ConstRows values, const Band& band, Lookahead ahead,
                                      MutableRows codes) {
   const F format = format_as<F>(spec);
-  const bool divides = !may_multiply(format) || encoders.divide;
+  const Quotient way = has_fma ? encoders.quotient : Quotient::Divided;
   const std::size_t rows = band.rows;
   const auto encode = [&]<std::size_t Vectors>(std::size_t column) {
     std::array<Encoder, Vectors> held;  // NOLINT(*-member-init)
@@ -138,8 +163,8 @@ template <AnyFormat F>
     for (std::size_t row = 0; row < rows; ++row) {
       prefetch_block(ahead.from(column, row), 0);
       encode_vectors<Vectors>(
-          format, divides, values[row] + column * sizeof(float),
-          [&](std::size_t k) { return held[k]; }, codes[row] + column);
+          format, way, values[row] + column * sizeof(float), [&](std::size_t k) { return held[k]; },
+          codes[row] + column);
     }
   };
   const std::size_t blocks_end = band.width / block * block;

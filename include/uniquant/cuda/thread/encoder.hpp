@@ -8,22 +8,6 @@
 
 namespace uniquant::detail::gpu {
 
-/// What is stored for a pack.
-struct Parameters {
-  float scale;
-  int zero_point;
-
-  /// A pack that the format cannot hold gets a scale of NaN, so that it never decodes to numbers.
-  template <AnyFormat F>
-  UNIQUANT_HOST_DEVICE static Parameters of(const F& format, const scalar::Extent& extent) {
-    const float scale = scalar::scale_of(format, extent);
-    const bool fits =
-        scalar::max(scalar::peak_of(extent), scalar::magnitude_of(scale)) <= largest_float;
-    if (!fits) return {scalar::as_floats(not_a_number), 0};
-    return {scale, scalar::zero_point_of(format, extent, scale)};
-  }
-};
-
 /// Gives what `scalar::encode` does. A GPU divides with a reciprocal and one correction; this finds
 /// the reciprocal once for a pack instead of once for each value.
 class alignas(16) Encoder {
