@@ -58,9 +58,7 @@ inline void quantize_view(const TensorView& view, const QuantizationConfig& conf
         }
         // A channel is then several packs, which all get its parameters.
         const bool packs_lead = axis == 0 || axis == -static_cast<int>(view.shape.rank());
-        const auto read = [&](std::size_t first, std::size_t count, std::uint8_t* to) {
-          std::memcpy(to, source.address(first), count * size_of(source.type));
-        };
+        const ElementReader read = reader_of(source);
         const auto table = calibrate_channels(
             read, source.type, channels_of(view.shape, view.order, packs_lead ? -1 : 0), format,
             calibration, workers);

@@ -37,6 +37,9 @@ auto as_option(const Read& read) {
 /// Keys that the text leaves out keep the values of `base`. Throws an OptionError.
 [[nodiscard]] inline QuantizationConfig config_from_json(std::string_view text,
                                                          const QuantizationConfig& base = {}) {
+  if (text.substr(0, 4).find('\0') != std::string_view::npos) {
+    throw OptionError("it is UTF-16; save it as UTF-8");
+  }
   return detail::as_option(
       [&] { return detail::read_config(detail::Json(detail::JsonDocument(text)), base); });
 }

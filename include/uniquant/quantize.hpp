@@ -10,11 +10,6 @@
 
 #include <vector>
 
-#ifdef __NVCC__  // of annotations in Eigen
-#pragma nv_diagnostic push
-#pragma nv_diag_suppress 20012
-#endif
-
 #include "uniquant/cpu/dispatch.hpp"
 #include "uniquant/cpu/driver.hpp"
 #include "uniquant/error.hpp"
@@ -26,10 +21,6 @@
 #include "uniquant/tensor/quantized.hpp"
 #include "uniquant/tensor/view.hpp"
 #include "uniquant/value/error_stats.hpp"
-
-#ifdef __NVCC__
-#pragma nv_diagnostic pop
-#endif
 
 namespace uniquant {
 

@@ -270,3 +270,54 @@ TEST_CASE("each field of a config changes a tensor") {
   CHECK_ERROR(uq::OptionError, uq::quantize(matrix, QuantizationConfig(QuantizationType::Fp16)),
               "cast");
 }
+
+TEST_CASE("entropy keeps the tail of values that crowd near zero, and drops a lone outlier") {
+  Floats silu = test::normal(100'000);
+  for (float& value : silu) value = (4 * value - 6) / (1 + std::exp(6 - 4 * value));
+  CHECK(error_with(silu, Method::Entropy, uq::activation_format) <
+        2.1 * error_with(silu, Method::MinMax, uq::activation_format));
+  for (const float outlier : {20.0F, 100.0F, -1e6F}) {
+    Floats values = test::normal(30'000);
+    values[3] = outlier;
+    const uq::Range range = range_of(values, Method::Entropy);
+    CHECK((range.min > -5 && range.min < -3 && range.max > 3 && range.max < 5));
+  }
+}
+
+TEST_CASE("every method's range lies within that of the values") {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    test::Generator generator(seed);
+    Floats values = generator.values(1 + generator.below(3000), 254);
+    if (seed % 3 == 0) values = Floats(4095, seed % 2 == 0 ? 0.9999F : -0.9999F);
+    values.push_back(values[0] / 1.003F);
+    const uq::Range all = range_of(values, Method::MinMax);
+    for (const Method& method : methods) {
+      const auto [min, max] = range_of(values, method, generator.format());
+      REQUIRE((all.min <= min && min <= max && max <= all.max));
+    }
+  }
+}
+
+TEST_CASE("MSE never loses on weights: unsigned, off zero, or already on a grid") {
+  Floats offset = test::normal(140'000, 1, 0.1F);
+  Floats whole = test::normal(140'000, 2, 15);
+  for (float& value : offset) value += 100;
+  for (float& value : whole) value = std::round(170 + value);
+  whole[0] = 255;
+  for (const Floats& values : {test::normal(140'000), offset, whole}) {
+    for (const Granularity granularity : std::vector<Granularity>{
+             Granularity::PerGroup(32), Granularity::PerTensor, Granularity::PerChannel}) {
+      for (const auto scheme : {uq::Scheme::Symmetric, uq::Scheme::Asymmetric}) {
+        const auto config = QuantizationConfig(QuantizationType::Uint8)
+                                .with_granularity(granularity)
+                                .with_scheme(scheme);
+        const auto error = [&](const Method& method) {
+          return uq::error_stats(values, uq::quantize(uq::reshaped(values, {70'000, 2}),
+                                                      config.with_calibration(method), {.axis = 0}))
+              .mse();
+        };
+        CHECK(error(Method::Mse) <= error(Method::MinMax));
+      }
+    }
+  }
+}

@@ -190,3 +190,27 @@ def test_ranges_from_the_example_s_samples(cli, root, model, monkeypatch):
             "quantize", "m.keras", "--calibration-data=s.safetensors", saying=saying, status=status
         )
     cli.fails("quantize", "m.keras", "--calibration-data=x.npy", saying="not a safetensors file")
+
+
+def test_samples_reach_recurrent_layers_and_must_fit(cli, root, monkeypatch):
+    layers = keras.layers
+    keras.Sequential([
+        keras.Input([3, 5]),
+        layers.Bidirectional(layers.GRU(4, return_sequences=True), name="both"),
+        layers.LSTM(4, name="rnn"),
+        layers.Dense(2, name="head"),
+    ]).save("m.keras")  # fmt: skip
+    np.save("x.npy", RANDOM.normal(size=(9, 3, 5)))
+    monkeypatch.setattr(sys, "argv", ["", "m.keras", "x.npy", "s.safetensors"])
+    runpy.run_path(root / "examples/collect_activations.py", run_name="__main__")
+    tensors, _ = restore(cli, {}, "--calibration-data=s.safetensors")
+    calibrated = [t["variable"] for t in tensors.values() if t.get("activations") == "calibrated"]
+    assert calibrated == ["kernel"] * 4
+    save_file({"head": np.ones((9, 7), np.float32)}, "s.safetensors")
+    cli.fails("quantize", "m.keras", "--calibration-data=s.safetensors", saying="has 4 inputs")
+
+
+def test_output_is_named_and_never_guessed(cli, model):
+    assert restore(cli, {"skip_layers": ["output"]})[1]["notes"] == ["'output' is the layer 'head'"]
+    model.save_weights("w.weights.h5")
+    cli.fails("quantize", "w.weights.h5", "--skip-layer=output", saying="does not tell", status=2)

@@ -35,6 +35,7 @@ struct SourceModel {
   std::vector<std::string> notes;
   /// If set, reads through the tensors' bytes to check the source's own checksums.
   Content verify;
+  bool is_ordered = true;  ///< False if the file does not tell the order of its layers.
 };
 
 struct ReadOptions {

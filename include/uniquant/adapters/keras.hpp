@@ -167,6 +167,7 @@ inline SourceModel read_weights(const fs::path& path, const ReadOptions& options
   SourceModel model;
   const Region file = model.inputs.emplace_back(Region::open(path));
   split_weights(file, path, Json(), options).add_to(model, weights_name);
+  model.is_ordered = false;
   return model;
 }
 

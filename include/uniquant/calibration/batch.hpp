@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "uniquant/calibration/histogram.hpp"
@@ -17,7 +18,22 @@ namespace uniquant::detail {
 struct BatchSummary {
   std::vector<Range> ranges;
   std::vector<Histogram> histograms;  ///< None unless the method needs them.
+
+  /// With more of the channels from `first` on.
+  void merge(const BatchSummary& more, std::size_t first = 0) {
+    for (std::size_t i = 0; i < more.ranges.size(); ++i) {
+      Range& own = ranges[first + i];
+      own = {std::min(own.min, more.ranges[i].min), std::max(own.max, more.ranges[i].max)};
+      if (!histograms.empty()) histograms[first + i].merge(more.histograms[i]);
+    }
+  }
 };
+
+/// An observer has no option to replace bad values, which the usual message offers.
+[[gnu::cold]] inline ValueError refused_batch(const ValueError& error) {
+  const std::string message = error.what();
+  return {message.substr(0, message.find(';')) + "; the batch was not observed", error.index()};
+}
 
 inline Channels channels_of(const Shape& shape, Order order, std::optional<int> axis) {
   const Layout layout = layout_of(shape, order, axis.value_or(all_axes), 2);

@@ -26,12 +26,6 @@ struct ChannelTable {
   }
 };
 
-/// Copies `count` elements from `first` on.
-using ElementReader = std::function<void(std::size_t first, std::size_t count, std::uint8_t* to)>;
-
-/// The values that are held at a time.
-inline constexpr std::size_t channel_block = std::size_t{1} << 21;
-
 /// Nothing if the format cannot hold a channel.
 inline std::optional<ChannelTable> calibrate_channels(const ElementReader& read, ScalarType type,
                                                       Channels channels, const FormatSpec& format,
@@ -43,30 +37,10 @@ inline std::optional<ChannelTable> calibrate_channels(const ElementReader& read,
   const std::size_t size = size_of(type);
   ChannelTable table{channels, std::vector<Parameters>(count)};
   Buffer buffer;
-  if (length > longest_gathered && inner > 1) {
-    const CalibrationMethod method =
-        calibration.method.needs_distribution() ? calibration.method : CalibrationMethod::MinMax;
-    FormatSpec levels = format;
-    if (calibration.centered) levels.scheme = Scheme::Symmetric;
-    for (std::size_t channel = 0; channel < count; ++channel) {
-      Observer observer(method, {.isa = calibration.isa});
-      for (std::size_t done = 0; done < length;) {
-        const std::size_t part = std::min(inner - done % inner, channel_block / 2);
-        buffer.reset(part * size);
-        read((done / inner * count + channel) * inner + done % inner, part, buffer.data());
-        auto batch = BatchReader({buffer.data(), type, part}, {.inner = part},
-                                 method.needs_distribution(), calibration.isa)
-                         .read();
-        if (!batch) return std::nullopt;
-        observer.add(std::move(*batch));
-        done += part;
-      }
-      const DefaultFloatEnvironment environment;
-      table.parameters[channel] =
-          PackCalibrator::covering(observer.range(levels), format, calibration.centered);
-      if (!scalar::is_finite(table.parameters[channel].scale)) return std::nullopt;
-    }
-    return table;
+  if (length > longest_gathered || !calibration.method.needs_distribution()) {
+    auto parameters = ChannelStream(read, type, channels).calibrate(format, calibration);
+    if (!parameters) return std::nullopt;
+    return ChannelTable{channels, std::move(*parameters)};
   }
   const std::size_t step = std::max<std::size_t>(channel_block / length, 1);
   for (std::size_t first = 0; first < count; first += step) {

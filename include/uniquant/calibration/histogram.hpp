@@ -32,8 +32,7 @@ class Histogram {
   /// The counts of all keys with this one's sign and exponent.
   Octave& octave_of(std::size_t key) {
     std::uint16_t& place = places_[key / octave];
-    if (place == 0) [[unlikely]]
-      place = grow();
+    if (place == 0) place = grow();
     return octaves_[place - 1];
   }
 
@@ -70,7 +69,7 @@ class Histogram {
   }
 
  private:
-  [[gnu::noinline]] std::uint16_t grow() {
+  [[gnu::cold, gnu::noinline]] std::uint16_t grow() {
     octaves_.emplace_back();
     return static_cast<std::uint16_t>(octaves_.size());
   }
@@ -114,10 +113,9 @@ class Tally {
     std::uint32_t* const counts = counts_.data();
     std::size_t i = 0;
     for (; i + 8 <= size; i += 8) {
-#pragma GCC unroll 8
-      for (std::size_t k = 0; k < 8; ++k) {
-        ++counts[Histogram::key_of(floats, i + k) + k % ways * stride];
-      }
+      [&]<std::size_t... K>(std::index_sequence<K...>) {
+        (++counts[Histogram::key_of(floats, i + K) + K % ways * stride], ...);
+      }(std::make_index_sequence<8>());
     }
     for (; i < size; ++i) ++counts[Histogram::key_of(floats, i)];
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <optional>
 #include <vector>
@@ -46,8 +47,8 @@ class Observer {
                                          method_.needs_distribution(), options_.isa)
                          .read();
       if (!summary) {
-        throw detail::find_bad_value(view, activation_format,
-                                     {1, view.shape.count(), 1, whole_axis});
+        throw detail::refused_batch(detail::find_bad_value(view, activation_format,
+                                                           {1, view.shape.count(), 1, whole_axis}));
       }
       add(std::move(*summary));
     });
@@ -74,16 +75,13 @@ class Observer {
       throw OptionError("the observer has ", channels(), " channels, but the batch has ",
                         batch.ranges.size());
     }
-    const auto average = [&](float past, float now) {
-      return static_cast<float>(double{method_.momentum} * past + (1.0 - method_.momentum) * now);
+    if (method_.kind != CalibrationMethod::Kind::MovingAverage) return seen_.merge(batch);
+    const auto average = [&](double past, double now) {
+      return static_cast<float>(std::fma(double{method_.momentum}, past - now, now));
     };
     for (std::size_t i = 0; i < channels(); ++i) {
       Range& own = seen_.ranges[i];
-      const Range& now = batch.ranges[i];
-      own = method_.kind == CalibrationMethod::Kind::MovingAverage
-                ? Range{average(own.min, now.min), average(own.max, now.max)}
-                : Range{std::min(own.min, now.min), std::max(own.max, now.max)};
-      if (method_.needs_distribution()) seen_.histograms[i].merge(batch.histograms[i]);
+      own = {average(own.min, batch.ranges[i].min), average(own.max, batch.ranges[i].max)};
     }
   }
 

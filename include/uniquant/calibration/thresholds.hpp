@@ -3,6 +3,7 @@
 // From the distribution of some values to the range that a format should cover.
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <cstddef>
 #include <span>
@@ -34,7 +35,7 @@ inline float percentile_of(Distribution bins, float percent) {
   double left = total_of(bins) * percent / 100;
   for (const Bin& bin : bins) {
     if (left <= bin.count) {
-      return static_cast<float>(bin.low + (bin.high - bin.low) * left / bin.count);
+      return static_cast<float>(std::fma(bin.high - bin.low, left / bin.count, bin.low));
     }
     left -= bin.count;
   }
@@ -67,8 +68,8 @@ inline Range least_error_range(Distribution bins, const Range& all, const Format
   // Where values lie within a bin is not known, so min/max is left only for a clear gain.
   double least = 0.97 * squared_error(bins, all, format);
   const auto consider = [&](const Range& from, float below, float above) {
-    const Range range{from.min < 0 ? std::max(from.min * below, all.min) : from.min,
-                      from.max > 0 ? std::min(from.max * above, all.max) : from.max};
+    const Range range{std::clamp(from.min < 0 ? from.min * below : from.min, all.min, all.max),
+                      std::clamp(from.max > 0 ? from.max * above : from.max, all.min, all.max)};
     if (const double error = squared_error(bins, range, format); error < least) {
       least = error;
       best = range;
@@ -118,8 +119,36 @@ inline bool has_density(std::size_t count, const FormatSpec& format) {
   return count >= std::size_t{4} << format.bits;
 }
 
+inline Range within(const Range& all, double threshold) {
+  const auto limit = static_cast<float>(std::min<double>(threshold, FLT_MAX));
+  return {std::clamp(-limit, all.min, all.max), std::clamp(limit, all.min, all.max)};
+}
+
+/// Less the bins over four times as far out as the 99.99th percentile. Beside those, all other
+/// values would fall into one bin of equal width.
+inline Distribution without_outliers(Distribution bins) {
+  const double limit = 4.0 * std::max(-percentile_of(bins, 0.01F), percentile_of(bins, 99.99F));
+  while (limit > 0 && bins.front().high < -limit) bins = bins.subspan(1);
+  while (limit > 0 && bins.back().low > limit) bins = bins.first(bins.size() - 1);
+  return bins;
+}
+
+/// The lowest threshold that at most doubles the squared error. Divergence alone would cut off the
+/// tail of values that crowd near zero, as a SiLU's or a softmax's do.
+inline double lowest_safe_threshold(Distribution bins, const Range& all, const FormatSpec& format) {
+  const double limit = 2 * squared_error(bins, all, format);
+  double threshold = std::max(-all.min, all.max);
+  for (int i = 0; i < 27 && squared_error(bins, within(all, 0.9 * threshold), format) <= limit;
+       ++i) {
+    threshold *= 0.9;
+  }
+  return threshold;
+}
+
 /// The threshold whose levels lose the least information: TensorRT's criterion, from running sums.
-inline Range least_divergence_range(Distribution bins, const Range& all, const FormatSpec& format) {
+inline Range least_divergence_range(Distribution bins, const FormatSpec& format) {
+  if (has_density(static_cast<std::size_t>(total_of(bins)), format)) bins = without_outliers(bins);
+  const Range all{static_cast<float>(bins.front().low), static_cast<float>(bins.back().high)};
   const bool uses_all_codes = format.scheme == Scheme::Asymmetric && (all.min >= 0 || all.max <= 0);
   const std::size_t groups = std::size_t{1} << (uses_all_codes ? format.bits : format.bits - 1);
   const auto size = static_cast<std::size_t>(std::min(total_of(bins) / 4, 2048.0));
@@ -143,9 +172,8 @@ inline Range least_divergence_range(Distribution bins, const Range& all, const F
   const double total = before[size].count;
   std::size_t best = size;
   double least = HUGE_VAL;
-  // A threshold that clips most values would look perfect: all that is left fits one bin.
-  for (std::size_t kept = size;
-       kept >= std::max(groups, size / 16) && before[kept].count >= 0.9 * total;
+  const double lowest = lowest_safe_threshold(bins, all, format) / peak * static_cast<double>(size);
+  for (std::size_t kept = size; kept >= groups + 4 && static_cast<double>(kept) >= lowest;
        kept -= ceil_div(size, 512)) {
     if (counts[kept - 1] <= 0) continue;
     const double clipped = total - before[kept].count;
@@ -166,9 +194,7 @@ inline Range least_divergence_range(Distribution bins, const Range& all, const F
       best = kept;
     }
   }
-  const auto threshold =
-      static_cast<float>(peak * static_cast<double>(best) / static_cast<double>(size));
-  return {std::clamp(-threshold, all.min, all.max), std::clamp(threshold, all.min, all.max)};
+  return within(all, peak * static_cast<double>(best) / static_cast<double>(size));
 }
 
 /// A range of only zero would wipe out the values beyond it.
@@ -182,7 +208,7 @@ inline Range choose_range(const CalibrationMethod& method, const Histogram& hist
   using enum CalibrationMethod::Kind;
   const std::vector<Bin> bins = histogram.bins(all);
   if (method.kind == Mse) return least_error_range(bins, all, format);
-  if (method.kind == Entropy) return least_divergence_range(bins, all, format);
+  if (method.kind == Entropy) return least_divergence_range(bins, format);
   return unless_zero({percentile_of(bins, method.lower), percentile_of(bins, method.upper)}, all);
 }
 

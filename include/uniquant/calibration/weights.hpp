@@ -12,21 +12,10 @@
 #include <span>
 #include <vector>
 
-#include "uniquant/calibration/observer.hpp"
+#include "uniquant/calibration/streaming.hpp"
+#include "uniquant/cpu/driver.hpp"
 
 namespace uniquant::detail {
-
-/// How the parameters of packs are found.
-struct Calibration {
-  CalibrationMethod method = CalibrationMethod::MinMax;
-  /// Whether an asymmetric format is to have its zero point in the middle.
-  bool centered = false;
-  Isa isa = Isa::Avx512;
-
-  /// Whether the quantizing kernels find the same by themselves. Weights are one batch, whose
-  /// moving average is its min/max.
-  [[nodiscard]] bool is_plain() const noexcept { return !method.needs_distribution() && !centered; }
-};
 
 /// Longer packs are judged by their histograms.
 inline constexpr std::size_t longest_gathered = std::size_t{1} << 16;
@@ -64,7 +53,7 @@ inline std::vector<SearchRound> search_rounds(const FormatSpec& format, std::siz
   return rounds;
 }
 
-/// One thread's work on packs that are not empty.
+/// One thread's work on packs that are neither empty nor longer than that.
 class PackCalibrator {
  public:
   PackCalibrator(const Source& source, const Layout& layout, const FormatSpec& format,
@@ -75,45 +64,28 @@ class PackCalibrator {
         tiling_(layout),
         values_(kernels_, source),
         format_(format),
-        method_(calibration.method),
-        isa_(calibration.isa),
-        centered_(calibration.centered) {
-    if (centered_) format_.scheme = Scheme::Symmetric;
-    rounds_ = search_rounds(format_, tiling_.pack_size());
-  }
+        calibration_(calibration),
+        rounds_(search_rounds(calibration.levels_of(format), tiling_.pack_size())) {}
 
   /// Calls found(pack, parameters). The scale is NaN for a pack that the format cannot hold.
   template <std::invocable<std::size_t, const Parameters&> Found>
   void run(std::size_t first, std::size_t end, const Found& found) {
     const DefaultFloatEnvironment environment;
     std::array<Parameters, most_lanes> parameters{};
-    const bool is_long = tiling_.pack_size() > longest_gathered;
     for (std::size_t count = 0; first < end; first += count) {
-      count = is_long ? 1 : std::min(kernels_.lanes, end - first);
+      count = std::min(kernels_.lanes, end - first);
       if (tiling_.is_strided()) count = std::min(count, layout_.inner - first % layout_.inner);
-      if (is_long) {
-        parameters[0] = from_histogram(first);
-      } else if (gather(first, count); method_.kind == CalibrationMethod::Kind::Mse && !centered_) {
-        kernels_.search_packs(format_, columns_.data(), tiling_.pack_size(), rounds_,
-                              parameters.data());
-      } else {
-        for (std::size_t i = 0; i < count; ++i) {
-          parameters[i] = from_column(i, layout_.length_of(first + i));
-        }
+      gather(first, count);
+      const bool searches = calibration_.method.kind == CalibrationMethod::Kind::Mse;
+      if (searches) {
+        kernels_.search_packs(calibration_.levels_of(format_), calibration_.centered_reach(format_),
+                              columns_.data(), tiling_.pack_size(), rounds_, parameters.data());
       }
-      for (std::size_t i = 0; i < count; ++i) found(first + i, parameters[i]);
+      for (std::size_t i = 0; i < count; ++i) {
+        found(first + i, searches ? calibration_.stored(parameters[i], format_)
+                                  : from_column(i, layout_.length_of(first + i)));
+      }
     }
-  }
-
-  /// For packs that are measured elsewhere.
-  [[nodiscard]] static Parameters covering(const Range& range, FormatSpec format, bool centered) {
-    if (!centered) return parameters_for(range, format);
-    // Unsigned codes need a positive scale, so the largest code has to reach the peak.
-    const float peak = std::max(-range.min, range.max);
-    const int middle = 1 << (format.bits - 1);
-    const float step = scalar::divide(peak, static_cast<float>(middle - 1));
-    const float scale = scalar::as_floats(scalar::stored_step(format.scale_type, step));
-    return {scalar::is_finite(scale) ? scale : scalar::as_floats(not_a_number), middle};
   }
 
  private:
@@ -152,7 +124,6 @@ class PackCalibrator {
       for (std::size_t done = 0; done < length; done += tuning::stage_values) {
         const Band band{start + done, std::min(tuning::stage_values, length - done)};
         const std::uint8_t* const floats = values_.read(band, true)[0];
-#pragma GCC unroll 8
         for (std::size_t i = 0; i < band.width; ++i) {
           std::memcpy(to + (done + i) * lanes, floats + i * sizeof(float), sizeof(float));
         }
@@ -169,18 +140,18 @@ class PackCalibrator {
       if (!scalar::is_finite(value)) return unfit;
       all = {std::min(all.min, value), std::max(all.max, value)};
     }
+    const CalibrationMethod& method = calibration_.method;
     Range range = all;
-    if (method_.kind == CalibrationMethod::Kind::Percentile) {
-      range = unless_zero({exact_percentile(method_.lower), exact_percentile(method_.upper)}, all);
-    } else if (method_.kind == CalibrationMethod::Kind::Mse ||
-               (method_.needs_distribution() && has_density(length, format_))) {
+    if (method.kind == CalibrationMethod::Kind::Percentile) {
+      range = unless_zero({exact_percentile(method.lower), exact_percentile(method.upper)}, all);
+    } else if (method.needs_distribution() && has_density(length, format_)) {
       Histogram histogram;
       for (const float value : pack_) {
         histogram.add(static_cast<std::uint32_t>(scalar::as_bits(value)) >> 16);
       }
-      range = choose_range(method_, histogram, all, format_);
+      range = choose_range(method, histogram, all, calibration_.levels_of(format_));
     }
-    return covering(range, format_, centered_);
+    return calibration_.covering(range, format_);
   }
 
   /// Between the two nearest values, as NumPy has it.
@@ -193,51 +164,50 @@ class PackCalibrator {
     return static_cast<float>(std::fma(above - *below, place - std::floor(place), double{*below}));
   }
 
-  Parameters from_histogram(std::size_t pack) {
-    Observer observer(method_, {.isa = isa_});
-    const std::size_t length = layout_.length_of(pack);
-    for (std::size_t done = 0; done < length; done += pack_.size()) {
-      pack_.resize(std::min(length - done, tuning::task_values));
-      const std::size_t first = layout_.start_of(pack) + done * layout_.inner;
-      const Band band = tiling_.is_strided() ? Band{first, 1, pack_.size(), layout_.inner}
-                                             : Band{first, pack_.size()};
-      source_.for_each_run(
-          band, [&](const std::uint8_t* from, std::size_t count, std::size_t offset) {
-            for (std::size_t i = 0; i < count; ++i) {
-              pack_[offset + i] = read_element(source_.type, from + i * size_of(source_.type));
-            }
-          });
-      if (!std::all_of(pack_.begin(), pack_.end(), scalar::is_finite)) return unfit;
-      observer.observe(pack_);
-    }
-    return covering(observer.range(format_), format_, centered_);
-  }
-
   const CalibrationKernels& kernels_;
   Source source_;
   Layout layout_;
   Tiling tiling_;
   ValueReader values_;
   FormatSpec format_;
-  CalibrationMethod method_;
-  Isa isa_;
-  bool centered_;
+  Calibration calibration_;
   std::vector<SearchRound> rounds_;
   std::vector<float> columns_;
   std::vector<float> pack_;
 };
 
+/// Reads a source from an element on.
+inline ElementReader reader_of(const Source& source, std::size_t start = 0) {
+  return [source, start](std::size_t first, std::size_t count, std::uint8_t* to) {
+    const std::size_t size = size_of(source.type);
+    source.for_each_run({start + first, count},
+                        [&](const std::uint8_t* from, std::size_t length, std::size_t offset) {
+                          std::memcpy(to + offset * size, from, length * size);
+                        });
+  };
+}
+
 /// Calls found(pack, parameters) for every pack, from any thread. False if the format cannot hold
 /// one.
 template <std::invocable<std::size_t, const Parameters&> Found>
 bool calibrate_packs(const Source& source, const Layout& layout, const FormatSpec& format,
-                     Calibration calibration, const Workers& workers, const Found& found) {
+                     const Calibration& calibration, const Workers& workers, const Found& found) {
   if (layout.size() == 0) return true;
-  if (!calibration.method.needs_distribution()) calibration.method = CalibrationMethod::MinMax;
   const std::size_t packs = layout.pack_count();
   const std::size_t step = most_lanes * ceil_div(tuning::task_values / 4 / most_lanes,
                                                  std::min(layout.pack_size, layout.axis));
   std::atomic<bool> fits = true;
+  if (std::min(layout.pack_size, layout.axis) > longest_gathered) {
+    workers.for_each(packs / layout.inner, [&](std::size_t slab) {
+      const std::size_t first = slab * layout.inner;
+      const ElementReader read = reader_of(source, layout.start_of(first));
+      const auto all = ChannelStream(read, source.type, {layout.length_of(first), layout.inner, 1})
+                           .calibrate(format, calibration);
+      if (!all) fits = false;
+      for (std::size_t i = 0; all && i < all->size(); ++i) found(first + i, (*all)[i]);
+    });
+    return fits;
+  }
   workers.for_each(ceil_div(packs, step), [&](std::size_t task) {
     PackCalibrator(source, layout, format, calibration)
         .run(task * step, std::min(packs, (task + 1) * step),

@@ -39,14 +39,16 @@ class CastCodec final : public Codec {
     return size == run.count * size_of(stored_);
   }
 
-  /// Refuses a value past the stored type's range, rather than make it infinite or clip it.
+  /// Refuses a value past the stored type's range, rather than make it infinite or clip it, and
+  /// values that are all so small that a half would keep few of their bits.
   [[nodiscard]] bool encode(Run run, ByteSpan elements, const Device& /*device*/,
                             Buffer& chunk) const override {
     chunk.reset(run.count * size_of(stored_));
     const auto [low, high, nearest] =
         convert({elements.data(), own_, run.count}, stored_, chunk.data());
     const float peak = scalar::as_floats(scalar::peak_of({low, high}));
-    return scalar::as_bits(scalar::saturate(stored_, peak)) == scalar::as_bits(peak);
+    const bool underflows = stored_ == ScalarType::Float16 && peak > 0 && peak < 0x1p-20F;
+    return !underflows && scalar::as_bits(scalar::saturate(stored_, peak)) == scalar::as_bits(peak);
   }
 
   void decode(Run run, ByteSpan chunk, std::optional<ScalarType> type,

@@ -158,11 +158,16 @@ inline void validate(const QuantizationGranularity& granularity) {
 }
 
 inline void validate(const CalibrationMethod& method) {
-  if (!(method.lower >= 0 && method.lower < method.upper && method.upper <= 100)) {
+  const bool is_rising = method.lower >= 0 && method.lower < method.upper && method.upper <= 100;
+  if (!is_rising) {
     throw OptionError("percentiles need 0 <= lower < upper <= 100, not ", method.lower, " and ",
                       method.upper);
   }
-  if (!(method.momentum >= 0 && method.momentum < 1)) {
+  if (method.upper <= 1) {
+    throw OptionError("percentiles are in percent, as in 99.9, so upper cannot be ", method.upper);
+  }
+  const bool is_share = method.momentum >= 0 && method.momentum < 1;
+  if (!is_share) {
     throw OptionError("momentum must be at least 0 and below 1, not ", method.momentum);
   }
 }

@@ -30,8 +30,8 @@ struct CalibrationKernels : ReadKernels {
   void (*find_ends)(const std::uint8_t* values, std::size_t count, Lookahead, Ends&);
   void (*find_column_ends)(ConstRows values, const Band&, Ends*);
   void (*transpose)(const std::uint8_t* packs, std::size_t size, float* columns);
-  void (*search_packs)(const FormatSpec&, const float* columns, std::size_t rows,
-                       std::span<const SearchRound>, Parameters*);
+  void (*search_packs)(const FormatSpec&, float centered_reach, const float* columns,
+                       std::size_t rows, std::span<const SearchRound>, Parameters*);
 };
 
 }  // namespace uniquant::detail

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <Eigen/Core>
 #include <algorithm>
 #include <atomic>
 #include <concepts>
@@ -10,9 +9,9 @@
 #include <memory>
 #include <mutex>
 #include <thread>
-#include <unsupported/Eigen/CXX11/ThreadPool>
 #include <utility>
 
+#include "uniquant/cpu/eigen.hpp"
 #include "uniquant/error.hpp"
 
 namespace uniquant::detail {

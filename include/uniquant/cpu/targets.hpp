@@ -3,7 +3,6 @@
 // The kernels, compiled once for each instruction set whatever the user's -m flags are.
 // Everything that the included sources need is included here first, outside the target regions.
 
-#include <Eigen/Core>
 #include <algorithm>
 #include <array>
 #include <concepts>
@@ -14,6 +13,7 @@
 #include <numeric>
 #include <type_traits>
 
+#include "uniquant/cpu/eigen.hpp"
 #include "uniquant/cpu/kernels.hpp"
 
 #if defined(__x86_64__) && defined(__GNUC__)

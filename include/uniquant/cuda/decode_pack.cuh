@@ -48,7 +48,7 @@ __device__ int decode_pack(const BasicQuantizedView<F, Void>& q, std::size_t pac
                 "uniquant: decode_pack fills an array of the format's pack size; for a Dynamic "
                 "format, use decode_value");
   namespace gpu = detail::gpu;
-  const gpu::Parameters parameters = gpu::load_parameters(q, pack);
+  const Parameters parameters = gpu::load_parameters(q, pack);
   if constexpr (Size * F::bits % 32 == 0) {
     constexpr std::size_t bytes = Size * F::bits / 8;
     using Load = gpu::WidestLoad<bytes>;

@@ -46,7 +46,8 @@ void observe(Observer& observer, const Batch& batch, const ObserveOptions& optio
   min_max_async(values, channels, ranges, {stream, workspace.status()});
   gpu::copy(summary.ranges.data(), ranges, range_bytes, stream);
   if (const Status status = workspace.await_status(stream); !status.ok()) {
-    throw detail::value_error(status.problem(), shape, options.order, status.index());
+    throw detail::refused_batch(
+        detail::value_error(status.problem(), shape, options.order, status.index()));
   }
 
   if (observer.method().needs_distribution()) summary.histograms.resize(channels.count);

@@ -63,25 +63,46 @@ inline Range observe_samples(const safetensors::Entry& entry, const CalibrationM
 }
 
 inline LayerRanges input_ranges(const ModelOptions& options, const Settings& settings,
-                                ProgressMeter& meter) {
-  LayerRanges ranges = options.activation_ranges;
-  for (const auto& [layer, range] : ranges) {
-    settings.layers().require(layer, "activation_ranges");
-    if (!scalar::is_finite(range.min) || !scalar::is_finite(range.max) || range.min > range.max) {
-      throw OptionError("activation_ranges: ", quote(layer), " needs a finite, rising range, not ",
-                        range.min, " to ", range.max);
+                                const std::vector<SourceTensor>& tensors, ProgressMeter& meter) {
+  std::map<std::string_view, const TensorInfo*> first_kernels;
+  for (const SourceTensor& tensor : tensors) {
+    if (tensor.info.role == Role::Kernel) first_kernels.emplace(tensor.info.layer, &tensor.info);
+  }
+  LayerRanges ranges;
+  const auto for_kernels = [&](const std::string& name, const char* where, const auto& range_for) {
+    for (const std::string& layer : settings.layers().fed_by(name, where)) {
+      const auto kernel = first_kernels.find(layer);
+      if (kernel == first_kernels.end()) {
+        throw OptionError(where, ": ", quote(layer), " has no kernel, so its input has no range");
+      }
+      if (!ranges.emplace(layer, range_for(*kernel->second)).second) {
+        throw OptionError("the layer ", quote(layer), " has its range given twice");
+      }
     }
+  };
+  for (const auto& given : options.activation_ranges) {
+    const Range& range = given.second;
+    if (!scalar::is_finite(range.min) || !scalar::is_finite(range.max) || range.min > range.max) {
+      throw OptionError("activation_ranges: ", quote(given.first),
+                        " needs a finite, rising range, not ", range.min, " to ", range.max);
+    }
+    for_kernels(given.first, "activation_ranges", [&](const TensorInfo&) { return range; });
   }
   if (options.calibration_data.empty()) return ranges;
   const std::vector<safetensors::Entry> entries =
       safetensors::list(Region::open(options.calibration_data));
   if (entries.empty()) throw file_error(options.calibration_data, "holds no samples");
   for (const safetensors::Entry& entry : entries) {
-    settings.layers().require(entry.name, "the calibration data");
-    if (ranges.contains(entry.name)) {
-      throw OptionError("the layer ", quote(entry.name), " has its range given twice");
-    }
-    ranges[entry.name] = observe_samples(entry, settings.recipe_for(entry.name).calibration, meter);
+    for_kernels(entry.name, "the calibration data", [&](const TensorInfo& kernel) {
+      const bool is_dense =
+          kernel.shape.size() == 2 && kernel.channel_axes == Axes{1, 2} && !kernel.is_guess();
+      if (is_dense && entry.shape.size() > 1 && entry.shape.back() != kernel.shape[0]) {
+        throw file_error(options.calibration_data, "the samples of ", quote(entry.name), " have ",
+                         entry.shape.back(), " values each, but the layer has ", kernel.shape[0],
+                         " inputs");
+      }
+      return observe_samples(entry, settings.recipe_for(kernel.layer).calibration, meter);
+    });
   }
   return ranges;
 }

@@ -34,7 +34,7 @@ class ModelEncoder {
     }
     for (const SourceFile& file : source_.files) manifest_.files.push_back({file.name, file.size});
     manifest_.origin = {config, options.precision, std::nullopt};
-    plan(Settings(config, source_.tensors));
+    plan(Settings(config, source_));
   }
 
   [[nodiscard]] const Manifest& manifest() const noexcept { return manifest_; }
@@ -60,7 +60,8 @@ class ModelEncoder {
 
   void plan(const Settings& settings) {
     ProgressMeter meter(options_.progress, source_.tensors);
-    const LayerRanges ranges = input_ranges(options_, settings, meter);
+    const LayerRanges ranges = input_ranges(options_, settings, source_.tensors, meter);
+    if (const auto note = settings.note()) manifest_.notes.push_back(*note);
     const Planner planner(workers_, meter);
     std::vector<std::size_t> open;
     for (const SourceTensor& tensor : source_.tensors) {
@@ -86,8 +87,9 @@ class ModelEncoder {
     const float bound = options_.min_sqnr.value_or(30);
     manifest_.origin.min_sqnr = bound;
     std::vector<StoredTensor>& tensors = manifest_.tensors;
+    std::vector<std::optional<ErrorStats>> errors;
     const auto drop_good = [&] {
-      const std::vector<std::optional<ErrorStats>> errors = try_encoding(open);
+      errors = try_encoding(open);
       std::erase_if(open, [&](std::size_t i) { return errors[i] && errors[i]->sqnr() >= bound; });
     };
     drop_good();
@@ -99,7 +101,10 @@ class ModelEncoder {
       }
       drop_good();
     }
-    for (const std::size_t i : open) keep_exact(tensors[i], "no narrower type meets the bound");
+    for (const std::size_t i : open) {
+      keep_exact(tensors[i], errors[i] ? "no narrower type meets the bound"
+                                       : reason_not_to_fit(tensors[i].info, std::nullopt));
+    }
   }
 
   std::uint64_t try_to_save(const fs::path& target) {

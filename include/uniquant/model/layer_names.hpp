@@ -37,8 +37,8 @@ using LayerSet = std::set<std::string>;
 /// The layers that have weights.
 class LayerNames {
  public:
-  explicit LayerNames(const std::vector<SourceTensor>& tensors) {
-    for (const SourceTensor& tensor : tensors) {
+  explicit LayerNames(const SourceModel& model) : is_ordered_(model.is_ordered) {
+    for (const SourceTensor& tensor : model.tensors) {
       if (tensor.info.role == Role::Optimizer || tensor.info.role == Role::Metric) continue;
       names_.insert(last_ = tensor.info.layer);
     }
@@ -52,7 +52,14 @@ class LayerNames {
     LayerSet found = those([&](const std::string& name) {
       return name == pattern || name.starts_with(pattern + '/');
     });
-    if (found.empty() && pattern == "output" && !names_.empty()) found = {last_};
+    if (found.empty() && pattern == "output" && !names_.empty()) {
+      if (!is_ordered_ && names_.size() > 1) {
+        throw OptionError(where,
+                          ": this file does not tell which layer is the output; name it as "
+                          "`uniquant inspect` does");
+      }
+      found = {last_};
+    }
     for (const std::string& glob : {pattern, "*/" + pattern}) {
       if (found.empty()) {
         found = those(
@@ -70,8 +77,25 @@ class LayerNames {
     return all;
   }
 
-  void require(const std::string& name, std::string_view where) const {
-    if (!names_.contains(name)) throw unknown(name, where);
+  /// The layers that get this one's input: itself, or a recurrent layer's cell in each direction.
+  [[nodiscard]] LayerSet fed_by(const std::string& layer, std::string_view where) const {
+    if (names_.contains(layer)) return {layer};
+    const LayerSet nested =
+        those([&](const std::string& name) { return name.starts_with(layer + '/'); });
+    if (nested.empty()) throw unknown(layer, where);
+    const auto has = [&](const std::string& name, const char* word) {
+      return name.find(word, layer.size()) != std::string::npos;
+    };
+    const std::string& first = *nested.begin();
+    const std::string& last = *nested.rbegin();
+    const bool are_directions =
+        nested.size() == 2 && has(first, "backward") && has(last, "forward");
+    if ((nested.size() == 1 || are_directions) && first.ends_with("cell") &&
+        last.ends_with("cell")) {
+      return nested;
+    }
+    throw OptionError(where, ": ", quote(layer),
+                      " holds layers with inputs of their own; name those, such as ", quote(first));
   }
 
  private:
@@ -100,6 +124,7 @@ class LayerNames {
 
   LayerSet names_;
   std::string last_;
+  bool is_ordered_;
 };
 
 }  // namespace uniquant::detail

@@ -41,6 +41,7 @@ namespace uniquant {
   if (bits && *bits != bits_of(config.qtype)) {
     refuse("quant_size is ", *bits, ", but the type is ", config.qtype);
   }
+  if (size && is_floating(config.qtype)) refuse("the type ", config.qtype, " takes no pack_size");
   if (size && config.granularity != QuantizationGranularity::PerGroup(*size)) {
     refuse("pack_size is ", *size, ", but the granularity is ", config.granularity);
   }
@@ -54,7 +55,8 @@ namespace uniquant {
     refuse("the precision is ", *precision, ", but the type is ", config.qtype);
   }
   if (options.min_sqnr && precision != Mixed) refuse("min_sqnr needs the precision Mixed");
-  if (options.min_sqnr && !(*options.min_sqnr > 0 && *options.min_sqnr <= 200)) {
+  const bool is_sane = options.min_sqnr.value_or(1) > 0 && options.min_sqnr.value_or(1) <= 200;
+  if (options.min_sqnr && !is_sane) {
     throw OptionError("min_sqnr must be above 0 and at most 200 dB, not ", *options.min_sqnr);
   }
   if (!options.calibration_data.empty() || !options.activation_ranges.empty()) {
@@ -87,9 +89,9 @@ struct Recipe {
 
 class Settings {
  public:
-  Settings(QuantizationConfig config, const std::vector<SourceTensor>& tensors)
+  Settings(QuantizationConfig config, const SourceModel& model)
       : config_(std::move(config)),
-        layers_(tensors),
+        layers_(model),
         skipped_(layers_.matching(config_.skip_layers, "skip_layers")),
         forced_(layers_.matching(config_.force_fp32_layers, "force_fp32_layers")) {
     for (const LayerOverride& change : config_.overrides) {
@@ -99,6 +101,17 @@ class Settings {
 
   [[nodiscard]] const QuantizationConfig& config() const noexcept { return config_; }
   [[nodiscard]] const LayerNames& layers() const noexcept { return layers_; }
+
+  /// Tells which layer `output` has come to mean, if it was used so.
+  [[nodiscard]] std::optional<std::string> note() const {
+    const auto is_output = [](const std::string& name) { return name == "output"; };
+    const bool is_used = std::ranges::any_of(config_.skip_layers, is_output) ||
+                         std::ranges::any_of(config_.force_fp32_layers, is_output) ||
+                         std::ranges::any_of(config_.overrides, is_output, &LayerOverride::layer);
+    const std::string layer = is_used ? *layers_.matching("output", "").begin() : "output";
+    if (layer == "output" || layer.starts_with("output/")) return std::nullopt;
+    return "'output' is the layer " + quote(layer);
+  }
 
   [[nodiscard]] Recipe recipe_for(const std::string& layer) const {
     Recipe recipe{config_.qtype,

@@ -2,9 +2,9 @@
 
 // Eigen's matrices, arrays, blocks, maps and expressions as tensors.
 
-#include <Eigen/Core>
 #include <concepts>
 
+#include "uniquant/cpu/eigen.hpp"
 #include "uniquant/pack/format.hpp"
 #include "uniquant/tensor/view.hpp"
 

@@ -93,10 +93,10 @@ V rounded(V values) {
 /// a * b + c, rounded once on every machine.
 inline Floats fused(Floats a, Floats b, Floats c) {
   if constexpr (has_fma) return rounded(multiply_add(a, b, c));
-  using Array = std::array<float, lanes>;
-  auto results = load<Array>(&c);
+  std::array<float, lanes> results{};
   for (std::size_t i = 0; i < lanes; ++i) {
-    results[i] = scalar::multiply_add(load<Array>(&a)[i], load<Array>(&b)[i], results[i]);
+    const auto lane_of = [i](Floats values) { return scalar::as_floats(as_bits(values)[i]); };
+    results[i] = scalar::multiply_add(lane_of(a), lane_of(b), lane_of(c));
   }
   return load<Floats>(&results);
 }
@@ -191,16 +191,22 @@ Trial search(const FormatSpec& format, const float* columns, std::size_t rows, c
 }
 
 /// For `lanes` packs side by side, padded with zeros. A pack that min/max cannot hold gets NaN.
-[[gnu::flatten]] inline void search_packs(const FormatSpec& format, const float* columns,
-                                          std::size_t rows, std::span<const SearchRound> rounds,
-                                          Parameters* found) {
+/// With a `centered_reach`, scales are positive, and start from the peak times that.
+[[gnu::flatten]] inline void search_packs(const FormatSpec& format, float centered_reach,
+                                          const float* columns, std::size_t rows,
+                                          std::span<const SearchRound> rounds, Parameters* found) {
   Extent extent = extent_of(splat(0.0F));
 #pragma GCC unroll 4
   for (std::size_t row = 0; row < rows; ++row) {
     extent = merge(extent, extent_of(load<Floats>(columns + row * lanes)));
   }
-  const Ints unfit =
-      max(peak_of(extent), magnitude_of(scale_of(format, extent))) > splat(largest_float);
+  const Ints peak = peak_of(extent);
+  if (centered_reach != 0) {
+    extent = {
+        as_bits(saturate(ScalarType::Float32, as_floats(peak) * splat(centered_reach))) | sign_bit,
+        splat(0)};
+  }
+  const Ints unfit = max(peak, magnitude_of(scale_of(format, extent))) > splat(largest_float);
   const Trial best = format.scheme == Scheme::Symmetric
                          ? search<true>(format, columns, rows, extent, rounds)
                          : search<false>(format, columns, rows, extent, rounds);
