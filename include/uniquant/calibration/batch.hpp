@@ -81,9 +81,9 @@ class BatchReader {
       for (std::size_t done = 0; done < channels_.inner; done += step) {
         const Band band{run * channels_.inner + done, std::min(step, channels_.inner - done)};
         const std::uint8_t* const floats = values_.read(band, band.width >= kernels_.lanes)[0];
-        const Lookahead ahead{
-            reinterpret_cast<std::uintptr_t>(source_.address(band.first)) + tuning::prefetch_bytes,
-            4 * size_of(source_.type)};
+        const Lookahead ahead{reinterpret_cast<std::uintptr_t>(source_.address(band.first)) +
+                                  (in_place ? tuning::read_prefetch_bytes : tuning::prefetch_bytes),
+                              4 * size_of(source_.type)};
         kernels_.find_ends(floats, band.width, ahead, ends_[channel]);
         if (tally != nullptr) {
           tally->count(floats, band.width, histograms_[0]);

@@ -22,6 +22,9 @@ inline constexpr std::size_t panel_width = 1024;
 /// How far ahead of a strip its input is prefetched.
 inline constexpr std::size_t prefetch_bytes = 8192;
 
+/// The same for a loop that does little but read: 94% of a plain read, against 87% at 8 KiB.
+inline constexpr std::size_t read_prefetch_bytes = 256;
+
 /// What a thread takes at a time: about 40 us of work, several times the cost of waking it.
 inline constexpr std::size_t task_values = std::size_t{1} << 18;
 

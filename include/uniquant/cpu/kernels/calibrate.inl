@@ -92,7 +92,7 @@ V rounded(V values) {
 
 /// a * b + c, rounded once on every machine.
 inline Floats fused(Floats a, Floats b, Floats c) {
-  if constexpr (has_fma) return rounded(multiply_add(a, b, c));
+  if constexpr (has_fma) return multiply_add(a, b, c);
   std::array<float, lanes> results{};
   for (std::size_t i = 0; i < lanes; ++i) {
     const auto lane_of = [i](Floats values) { return scalar::as_floats(as_bits(values)[i]); };
@@ -136,24 +136,23 @@ void measure_trials(const FormatSpec& format, const float* columns, std::size_t 
   const Ints highest = splat(rounding_shift + scalar::highest_code(format));
   std::array<Floats, Count> reciprocals;  // NOLINT(*-member-init)
   std::array<Floats, Count> sums;         // NOLINT(*-member-init)
-#pragma GCC unroll 4
+#pragma GCC unroll 5
   for (std::size_t k = 0; k < Count; ++k) {
     reciprocals[k] = divide(splat(1.0F), divisor_of(trials[k].scale));
     sums[k] = splat(0.0F);
   }
-#pragma GCC unroll 2
   for (std::size_t row = 0; row < rows; ++row) {
     const auto values = load<Floats>(columns + row * lanes);
-#pragma GCC unroll 4
+#pragma GCC unroll 5
     for (std::size_t k = 0; k < Count; ++k) {
       const Ints origin = Symmetric ? splat(0) : trials[k].zero_point;
       const Ints nearest = as_bits(fused(values, reciprocals[k], shift));
       const Ints level = max(min(nearest, highest - origin), lowest - origin);
       const Floats miss = fused(values, reciprocals[k], rounded(shift - as_floats(level)));
-      sums[k] = fused(miss, miss, sums[k]);
+      sums[k] = rounded(fused(miss, miss, sums[k]));
     }
   }
-#pragma GCC unroll 4
+#pragma GCC unroll 5
   for (std::size_t k = 0; k < Count; ++k) {
     const Floats ratio = divide(divisor_of(trials[k].scale), unit);
     trials[k].error = rounded(sums[k] * rounded(ratio * ratio));
@@ -163,28 +162,35 @@ void measure_trials(const FormatSpec& format, const float* columns, std::size_t 
 template <bool Symmetric>
 Trial search(const FormatSpec& format, const float* columns, std::size_t rows, const Extent& extent,
              std::span<const SearchRound> rounds) {
-  std::array<Trial, 1> first{
-      Trial::of(format, as_floats(reach_below(extent)), as_floats(reach_above(extent)))};
-  const Floats unit = divisor_of(first[0].scale);
-  measure_trials<Symmetric>(format, columns, rows, unit, first);
-  Trial best = first[0];
-  // More than the sums' rounding, so that min/max is left only for a real gain.
-  best.error = best.error * splat(1 - 0x1p-10F);
-  for (const SearchRound& round : rounds) {
-    const Trial start = best;
-    for (std::size_t i = 0; i < round.factors.size() && round.factors[i] != 0; i += 4) {
-      std::array<Trial, 4> trials;  // NOLINT(*-member-init)
+  const Trial plain =
+      Trial::of(format, as_floats(reach_below(extent)), as_floats(reach_above(extent)));
+  const Floats unit = divisor_of(plain.scale);
+  Trial best = plain;
+  // Min/max is measured along with the first four, as alone it would take nearly as long.
+  const auto attempt = [&]<std::size_t Count>(const Trial& start, const SearchRound& round,
+                                              std::size_t first) {
+    std::array<Trial, Count> trials;  // NOLINT(*-member-init)
+    trials.back() = plain;
 #pragma GCC unroll 4
-      for (std::size_t k = 0; k < 4; ++k) {
-        const float factor = round.factors[i + k];
-        trials[k] = Trial::of(
-            format,
-            saturate(ScalarType::Float32, start.below * splat(round.moves_below ? factor : 1.0F)),
-            saturate(ScalarType::Float32, start.above * splat(round.moves_above ? factor : 1.0F)));
-      }
-      measure_trials<Symmetric>(format, columns, rows, unit, trials);
+    for (std::size_t k = 0; k < 4; ++k) {
+      const float factor = round.factors[first + k];
+      trials[k] = Trial::of(
+          format,
+          saturate(ScalarType::Float32, start.below * splat(round.moves_below ? factor : 1.0F)),
+          saturate(ScalarType::Float32, start.above * splat(round.moves_above ? factor : 1.0F)));
+    }
+    measure_trials<Symmetric>(format, columns, rows, unit, trials);
+    // More than the sums' rounding, so that min/max is left only for a real gain.
+    if (Count > 4) best.error = trials.back().error * splat(1 - 0x1p-10F);
 #pragma GCC unroll 4
-      for (std::size_t k = 0; k < 4; ++k) best.keep_better(trials[k]);
+    for (std::size_t k = 0; k < 4; ++k) best.keep_better(trials[k]);
+  };
+  attempt.template operator()<5>(plain, rounds[0], 0);
+  for (std::size_t r = 0; r < rounds.size(); ++r) {
+    const Trial start = r == 0 ? plain : best;
+    for (std::size_t i = r == 0 ? 4 : 0; i < rounds[r].factors.size() && rounds[r].factors[i] != 0;
+         i += 4) {
+      attempt.template operator()<4>(start, rounds[r], i);
     }
   }
   return best;
