@@ -63,7 +63,7 @@ inline void quantize_view(const TensorView& view, const QuantizationConfig& conf
             read, source.type, channels_of(view.shape, view.order, packs_lead ? -1 : 0), format,
             calibration, workers);
         if (table) table->fill(packed, 0);
-        return table && run(configured_kernels(format, options.isa), source, packed, workers, true);
+        return table && run_given(configured_kernels(format, options.isa), source, packed, workers);
       });
 }
 
@@ -111,8 +111,8 @@ template <Tensor Input>
             scalar::check_parameters(format, scale, zero_point);
             packed.set(pack, {scale, zero_point});
           }
-          return run(detail::configured_kernels(packed.format, options.isa), source, packed,
-                     workers, true);
+          return run_given(detail::configured_kernels(packed.format, options.isa), source, packed,
+                           workers);
         });
   });
   return q;

@@ -238,7 +238,7 @@ inline bool quantize_calibrated(const Source& source, const Packed<std::uint8_t>
                          [&](std::size_t pack, const Parameters& parameters) {
                            packed.set(pack, parameters);
                          }) &&
-         run(kernels, source, packed, workers, true);
+         run_given(kernels, source, packed, workers);
 }
 
 }  // namespace uniquant::detail

@@ -150,8 +150,8 @@ class PackCodec final : public Codec {
     const Source source{elements.data(), type_, run.count};
     if (table_) {
       table_->fill(packed, run.first);
-      return detail::run(configured_kernels(format_, Isa::Avx512), source, packed, Workers(1),
-                         true);
+      return detail::run_given(configured_kernels(format_, Isa::Avx512), source, packed,
+                               Workers(1));
     }
     Accelerator* const accelerator = device.accelerator_for(type_);
     return accelerator != nullptr && calibration_.is_plain()

@@ -42,30 +42,34 @@ bool run_tiles(const Job& job, const Workers& workers, std::size_t unit = 1) {
     const std::size_t pack = task / pieces;
     const std::size_t first = job.tiling.start_of(pack) + task % pieces * tuning::task_values;
     const std::size_t end = std::min(first + tuning::task_values, job.tiling.start_of(pack + 1));
-    const scalar::Extent extent = Quantizer(job).measure(first, end);
+    const scalar::Extent extent = Quantizer<>(job).measure(first, end);
     const std::scoped_lock lock(mutex);
     extents[pack] = scalar::merge(extents[pack], extent);
   });
   return extents;
 }
 
-/// False if the source holds a value that the format cannot; `packed` is then unfinished. If the
-/// parameters are `given`, only the codes are written.
+/// False if the source holds a value that the format cannot; `packed` is then unfinished.
 [[nodiscard]] inline bool run(const QuantizeKernels& kernels, const Source& source,
-                              const Packed<std::uint8_t>& packed, const Workers& workers,
-                              bool given = false) {
+                              const Packed<std::uint8_t>& packed, const Workers& workers) {
   if (packed.layout.size() == 0) return true;
   packed.codes[packed_size(packed.layout.size(), packed.format.bits) - 1] = 0;  // its spare bits
   QuantizeJob job{kernels, source, packed};
-  job.given = given;
-  if (given) return run_tiles<Quantizer>(job, workers);
   std::vector<scalar::Extent> extents;
   if (workers.count() > 1 && !job.tiling.is_strided() &&
       job.tiling.pack_size() > tuning::task_values) {
     extents = measure_long_packs(job, workers);
     job.extents = extents.data();
   }
-  return run_tiles<Quantizer>(job, workers, extents.empty() ? job.tiling.strips_per_pack() : 1);
+  return run_tiles<Quantizer<>>(job, workers, extents.empty() ? job.tiling.strips_per_pack() : 1);
+}
+
+/// The same with the scales and zero points that `packed` has already.
+[[nodiscard]] inline bool run_given(const QuantizeKernels& kernels, const Source& source,
+                                    const Packed<std::uint8_t>& packed, const Workers& workers) {
+  if (packed.layout.size() == 0) return true;
+  packed.codes[packed_size(packed.layout.size(), packed.format.bits) - 1] = 0;
+  return run_tiles<Quantizer<true>>(QuantizeJob{kernels, source, packed}, workers);
 }
 
 inline void run(const DequantizeKernels& kernels, const Packed<const std::uint8_t>& packed,

@@ -17,11 +17,11 @@ struct QuantizeJob {
   Tiling tiling{packed.layout};
   /// For packs of several strips: their extents, if they were measured beforehand.
   const scalar::Extent* extents = nullptr;
-  /// Whether the scales and zero points are there already.
-  bool given = false;
 };
 
 /// One thread's walk over tiles: measure the packs, derive their scales, encode, pack the codes.
+/// If the parameters are `Given`, it loads them instead.
+template <bool Given = false>
 class Quantizer {
  public:
   explicit Quantizer(const QuantizeJob& job) noexcept
@@ -57,7 +57,7 @@ class Quantizer {
     if (band.width == 0) return true;
     const bool is_piece = tiling.strips_per_pack() > 1;
     const bool starts_pack = !is_piece || band.first == tiling.start_of(strip.first_pack);
-    const bool measures = !is_piece || job_.given;
+    const bool measures = !is_piece || Given;
     if (!measures && (starts_pack || job_.extents != nullptr)) measure_long_pack(strip.first_pack);
 
     tiling.update(bounds_, strip);
@@ -71,7 +71,7 @@ class Quantizer {
     const MutableRows codes = in_place ? MutableRows{job_.packed.codes + band.first, 0}
                                        : room_for_codes(band, whole_vectors);
     kernels_.encode_packs(format(), encoders_, values, bounds_, encoding, codes[0]);
-    for (std::size_t pack = 0; far_out_ && pack < strip.packs; ++pack) {
+    for (std::size_t pack = 0; Given && far_out_ && pack < strip.packs; ++pack) {
       for (std::size_t i = bounds_.start(pack); i < bounds_.start(pack + 1); ++i) {
         encode_one(strip.first_pack + pack, values, i, codes[0]);
       }
@@ -108,7 +108,7 @@ class Quantizer {
       const MutableRows codes = room_for_codes(band, values_.whole_vectors(width));
       const ConstRows values = values_.read(band);
       kernels_.encode_columns(format(), encoders_, values, band, encoding.from(0, row), codes);
-      for (std::size_t i = 0; far_out_ && i < band.rows * width; ++i) {
+      for (std::size_t i = 0; Given && far_out_ && i < band.rows * width; ++i) {
         encode_one(panel.first_pack + i % width, values[i / width], i % width, codes[i / width]);
       }
       if (codes.data == codes_.data()) write_codes(band);
@@ -125,7 +125,7 @@ class Quantizer {
   /// Of the strips of a long pack, only the first stores its scale: the others may be other
   /// threads'.
   bool derive_encoders(std::size_t first_pack, std::size_t packs, bool stores) noexcept {
-    if (job_.given) return load_encoders(first_pack, packs);
+    if constexpr (Given) return load_encoders(first_pack, packs);
     std::array<std::uint8_t, sizeof(float)> discarded{};
     std::uint8_t* scales = discarded.data();
     std::uint8_t* zero_points = discarded.data();

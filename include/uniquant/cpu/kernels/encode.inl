@@ -34,8 +34,8 @@ inline constexpr bool adds_offset =
 
 /// Replaces divisors with what the fastest exact way needs of them.
 template <AnyFormat F>
-[[gnu::flatten]] void invert_divisors(const FormatSpec& spec, Encoders& encoders,
-                                      std::size_t packs) {
+[[gnu::flatten, gnu::noinline]] void invert_divisors(const FormatSpec& spec, Encoders& encoders,
+                                                     std::size_t packs) {
   const Quotient way = usual_quotient(format_as<F>(spec));
   Ints extreme = splat(0);
   for (std::size_t i = 0; i < packs; i += lanes) {
@@ -111,7 +111,8 @@ template <AnyFormat F>
                                    const std::uint8_t* values, const Bounds& bounds,
                                    Lookahead ahead, std::uint8_t* codes) {
   const F format = format_as<F>(spec);
-  const Quotient way = has_fma ? encoders.quotient : Quotient::Divided;
+  const Quotient way =
+      encoders.quotient == Quotient::Divided ? Quotient::Divided : usual_quotient(format);
   const std::size_t packs = bounds.packs;
   const std::size_t width = bounds.start(packs);
   const auto encode = [&](Quotient own_way, std::size_t pack, std::size_t i, std::size_t length) {
@@ -150,7 +151,8 @@ template <AnyFormat F>
                                      ConstRows values, const Band& band, Lookahead ahead,
                                      MutableRows codes) {
   const F format = format_as<F>(spec);
-  const Quotient way = has_fma ? encoders.quotient : Quotient::Divided;
+  const Quotient way =
+      encoders.quotient == Quotient::Divided ? Quotient::Divided : usual_quotient(format);
   const std::size_t rows = band.rows;
   const auto encode = [&]<std::size_t Vectors>(std::size_t column) {
     std::array<Encoder, Vectors> held;  // NOLINT(*-member-init)
