@@ -208,7 +208,8 @@ TEST_CASE("given parameters give the definition's codes, however far out the val
 }
 
 TEST_CASE("a pack's MSE scale never loses to min/max, and is the same on every instruction set") {
-  test::for_random_cases<uq::FormatSpec>(80, [](const test::Case& sample, const test::Arrays&) {
+  std::uint64_t hash = 0;
+  test::for_random_cases<uq::FormatSpec>(80, [&](const test::Case& sample, const test::Arrays&) {
     const uq::Layout& layout = sample.layout;
     const uq::TensorView view{
         sample.source().data, sample.type, {layout.outer, layout.axis, layout.inner}};
@@ -216,6 +217,7 @@ TEST_CASE("a pack's MSE scale never loses to min/max, and is the same on every i
                            .with_granularity(Granularity::PerGroup(sample.format.pack_size))
                            .with_scheme(sample.format.scheme);
     const auto pack_errors = [&](const auto& q) {
+      const uq::detail::DefaultFloatEnvironment environment;
       std::vector<double> errors(layout.pack_count());
       for (std::size_t i = 0; i < q.size(); ++i) {
         const std::size_t pack = layout.pack_of(i);
@@ -229,11 +231,13 @@ TEST_CASE("a pack's MSE scale never loses to min/max, and is the same on every i
         std::ranges::equal(pack_errors(q), pack_errors(uq::quantize(view, plain, {.axis = 1})),
                            std::less_equal()),
         sample.description());
+    for (const std::uint8_t byte : q.scale_bytes()) hash = hash * 1'000'003 + byte;
     for (const uq::Isa isa : test::available_isas()) {
       REQUIRE(q == uq::quantize(view, plain.with_calibration(Method::Mse),
                                 {.axis = 1, .threads = 1, .isa = isa}));
     }
   });
+  CHECK(hash == 1682787653047984940U);  // from every build, on every machine
   const Floats values = test::normal(1 << 20);
   CHECK(uq::error_stats(
             values,
@@ -304,6 +308,7 @@ TEST_CASE("MSE never loses on weights: unsigned, off zero, or already on a grid"
   for (float& value : offset) value += 100;
   for (float& value : whole) value = std::round(170 + value);
   whole[0] = 255;
+  CHECK(error_with(whole, Method::Mse, uq::activation_format) == 0);
   for (const Floats& values : {test::normal(140'000), offset, whole}) {
     for (const Granularity granularity : std::vector<Granularity>{
              Granularity::PerGroup(32), Granularity::PerTensor, Granularity::PerChannel}) {

@@ -1,7 +1,7 @@
 // The AVX-512 kernels on SIMDe's emulation of the intrinsics, for machines that have only AVX2.
 
 #include "support/parity.hpp"
-#include "uniquant/quantize.hpp"
+#include "uniquant/calibration.hpp"
 
 // After the library, whose own AVX-512 code must keep the real intrinsics.
 #include "support/avx512_emulation.hpp"
@@ -10,6 +10,9 @@
 namespace uniquant::detail::emulated {
 #include "uniquant/cpu/simd/avx512.inl"
 #include "uniquant/cpu/kernels/all.inl"
+#define asm(...)  // NOLINT(*-keyword-macro): no register holds an emulated vector
+#include "uniquant/cpu/kernels/calibrate.inl"
+#undef asm
 }  // namespace uniquant::detail::emulated
 // clang-format on
 
@@ -43,5 +46,32 @@ TEST_CASE("emulated AVX-512 kernels find NaN, and measure errors") {
     const float saved = std::exchange(value, std::numeric_limits<float>::quiet_NaN());
     CHECK_FALSE(run(emulated::kernels<QuantizeKernels, Q4>, source(values), packed, Workers(1)));
     value = saved;
+  }
+}
+
+TEST_CASE("emulated AVX-512 kernels find the same ends and scales") {
+  using namespace uq::detail;
+  const auto values = test::normal(16 * 34 + 16);
+  const auto* const bytes = reinterpret_cast<const std::uint8_t*>(values.data());
+  for (const std::size_t count : {1U, 15U, 16U, 77U, 500U}) {
+    Ends ends;
+    emulated::calibration.find_ends(bytes, count, {}, ends);
+    const float greatest = std::ranges::max(std::span(values).first(count));
+    CHECK(scalar::as_floats(ends.high >= 0 ? ends.high : ends.nearest) == greatest);
+  }
+  for (const auto scheme : {uq::Scheme::Symmetric, uq::Scheme::Asymmetric}) {
+    const auto config = uq::QuantizationConfig(uq::QuantizationType::Int4)
+                            .with_scheme(scheme)
+                            .with_granularity(uq::QuantizationGranularity::PerGroup(34))
+                            .with_calibration(uq::CalibrationMethod::Mse);
+    const auto q = uq::quantize(values, config);
+    std::vector<float> columns(values.size());
+    std::array<uq::Parameters, 16> found{};
+    emulated::calibration.transpose(bytes, 34, columns.data());
+    emulated::calibration.search_packs(q.format(), 0, columns.data(), 34,
+                                       search_rounds(q.format(), 34), found.data());
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      CHECK(found[i] == uq::Parameters{q.scale(i), q.zero_point(i)});
+    }
   }
 }

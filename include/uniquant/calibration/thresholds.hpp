@@ -62,8 +62,19 @@ inline double squared_error(Distribution bins, const Range& range, const FormatS
   return sum * scale * scale;
 }
 
+/// Whether each bin holds one of the range's levels, as for pixels or values that were quantized
+/// before. That range may then have no error at all.
+inline bool may_be_exact(Distribution bins, const Range& range, const FormatSpec& format) {
+  constexpr double slack = 1e-3;
+  const double step = std::abs(scalar::divisor_of(parameters_for(range, format).scale));
+  return std::all_of(bins.begin(), bins.end(), [&](const Bin& bin) {
+    return std::ceil(bin.low / step - slack) <= bin.high / step + slack;
+  });
+}
+
 /// Narrows both ends in coarse steps, and then refines each in turn.
 inline Range least_error_range(Distribution bins, const Range& all, const FormatSpec& format) {
+  if (may_be_exact(bins, all, format)) return all;
   Range best = all;
   // Where values lie within a bin is not known, so min/max is left only for a clear gain.
   double least = 0.97 * squared_error(bins, all, format);

@@ -21,11 +21,12 @@ namespace uniquant::detail {
 inline constexpr std::size_t longest_gathered = std::size_t{1} << 16;
 
 inline std::vector<SearchRound> search_rounds(const FormatSpec& format, std::size_t length) {
+  const DefaultFloatEnvironment environment;
   const auto around_one = [](int below, int step) {
     SearchRound round{};
     for (int i = 0; i < 12; ++i) {
-      round.factors[static_cast<std::size_t>(i)] =
-          static_cast<float>(1000 + (i - below + (i >= below ? 1 : 0)) * step) / 1000;
+      round.factors[static_cast<std::size_t>(i)] = scalar::divide(
+          static_cast<float>(1000 + (i - below + (i >= below ? 1 : 0)) * step), 1000);
     }
     return round;
   };
