@@ -36,7 +36,7 @@ include(CheckCXXSourceRuns)
 check_cxx_source_runs([[int main() { return !__builtin_cpu_supports("avx2"); }]] UNIQUANT_HOST_AVX2)
 if(SIMDe_INCLUDE_DIR AND UNIQUANT_HOST_AVX2)
   uniquant_test(emulated_avx512 tensor/emulated_avx512_test.cpp
-    FLAGS -mavx2 -mfma -mf16c -Wno-psabi -Wno-ignored-attributes)
+    FLAGS -mavx2 -mfma -mf16c -Wno-psabi -Wno-ignored-attributes -Wno-keyword-macro)
 endif()
 
 # A misused format does not compile, and says why.

@@ -10,7 +10,7 @@
 namespace uniquant::detail::emulated {
 #include "uniquant/cpu/simd/avx512.inl"
 #include "uniquant/cpu/kernels/all.inl"
-#define asm(...)  // NOLINT(*-keyword-macro): no register holds an emulated vector
+#define asm(...)  // no register holds an emulated vector
 #include "uniquant/cpu/kernels/calibrate.inl"
 #undef asm
 }  // namespace uniquant::detail::emulated
