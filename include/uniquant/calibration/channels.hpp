@@ -4,7 +4,8 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <functional>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "uniquant/calibration/weights.hpp"
@@ -34,14 +35,14 @@ inline std::optional<ChannelTable> calibrate_channels(const ElementReader& read,
   if (channels.count == 1) channels = {.inner = channels.outer * channels.inner};
   const auto [outer, count, inner] = channels;
   const std::size_t length = outer * inner;
-  const std::size_t size = size_of(type);
-  ChannelTable table{channels, std::vector<Parameters>(count)};
-  Buffer buffer;
   if (length > longest_gathered || !calibration.method.needs_distribution()) {
     auto parameters = ChannelStream(read, type, channels).calibrate(format, calibration);
     if (!parameters) return std::nullopt;
     return ChannelTable{channels, std::move(*parameters)};
   }
+  const std::size_t size = size_of(type);
+  ChannelTable table{channels, std::vector<Parameters>(count)};
+  Buffer buffer;
   const std::size_t step = std::max<std::size_t>(channel_block / length, 1);
   for (std::size_t first = 0; first < count; first += step) {
     const std::size_t width = std::min(step, count - first);

@@ -60,7 +60,6 @@ class PackCalibrator {
   PackCalibrator(const Source& source, const Layout& layout, const FormatSpec& format,
                  const Calibration& calibration)
       : kernels_(calibration_kernels(calibration.isa)),
-        source_(source),
         layout_(layout),
         tiling_(layout),
         values_(kernels_, source),
@@ -166,7 +165,6 @@ class PackCalibrator {
   }
 
   const CalibrationKernels& kernels_;
-  Source source_;
   Layout layout_;
   Tiling tiling_;
   ValueReader values_;
