@@ -127,13 +127,17 @@ TEST_CASE("packs are where the layout says, past 2^32 elements too") {
     const auto extent = [&] { return 1 + random() % (std::size_t{1} << random() % 19); };
     const uq::Layout layout{7 + extent(), extent(), i % 2 == 0 ? 1 : extent(), 2 * extent()};
     const Packing packing(layout);
-    const std::size_t element = random() % (layout.size() - 7) / 8 * 8;
+    const std::size_t element = random() % layout.size();
     const OffsetDivisors divisors(packing);
-    const std::size_t offset = element % tuning::tile_values;
-    TilePacks(packing, divisors, element / tuning::tile_values)
-        .for_run<8>(static_cast<int>(offset), 8, [&](int k, std::size_t pack) {
-          wrong += pack == layout.pack_of(element + static_cast<std::size_t>(k)) ? 0U : 1U;
-        });
+    const auto offset = static_cast<int>(element % tuning::tile_values);
+    const TilePacks packs(packing, divisors, element / tuning::tile_values);
+    packs.with_locator<true>([&](const auto& locate) {
+      const auto later = packs.pack_at<std::size_t>(offset, locate(offset));
+      wrong += packs.first_slab() * layout.inner + later == layout.pack_of(element) &&
+                       later < TilePacks::most_packs(packing)
+                   ? 0U
+                   : 1U;
+    });
     const std::size_t pack = packing.pack_of(element);
     const auto [slab, column] = packing.split(pack);
     const Interval rows = packing.rows_of(slab);
@@ -213,6 +217,28 @@ TEST_CASE("the encoder rounds as a division does, next to every tie") {
       for (const std::int32_t bits : {tie - 2, tie - 1, tie, tie + 1, tie + 2}) {
         const float value = scalar::as_floats(bits);
         wrong += encoder.rank(format, value) == scalar::encode(format, value, scale, 0) ? 0U : 1U;
+      }
+    }
+  }
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("so does its short way, for all significands of 16-bit values and scales") {
+  constexpr uq::FormatSpec format{8, 32, uq::ScalarType::Float16, uq::Scheme::Asymmetric};
+  std::size_t wrong = 0;
+  // A half's significands include a bfloat16's, and a bfloat16's exponents a half's.
+  for (const std::int32_t exponent : {1, 127, 254}) {
+    for (std::int32_t significand = 0; significand < 1024; ++significand) {
+      const float scale = scalar::as_floats(exponent << 23 | significand << 13);
+      const int zero_point = significand % 2 * 255;
+      const Encoder encoder({scale, zero_point});
+      for (std::int32_t bits = std::max(exponent - 2, 0) << 10;
+           bits < std::min(exponent + 10, 255) << 10; ++bits) {
+        const float value = scalar::as_floats(bits << 13 | significand << 31);
+        wrong += encoder.rank(format, value, NarrowOperands{}) ==
+                         scalar::encode(format, value, scale, zero_point)
+                     ? 0U
+                     : 1U;
       }
     }
   }

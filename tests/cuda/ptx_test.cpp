@@ -42,7 +42,7 @@ bool has_wide(const std::string& body, const std::string& start) {
 TEST_CASE("the hot kernels move 16 bytes at a time, use no local memory and keep subnormals") {
   for (const std::string name : {"quantize_strips", "quantize_windows", "quantize_long_rows",
                                  "quantize_panels", "encode_anywhere", "dequantize_strips",
-                                 "dequantize_anywhere", "dequantize_cells", "count_in_bins"}) {
+                                 "dequantize_windows", "dequantize_cells", "count_in_bins"}) {
     for (const std::string& body : kernels_named(name)) {
       const std::string instance = body.substr(0, body.find('('));
       INFO(instance);

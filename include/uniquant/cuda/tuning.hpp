@@ -20,6 +20,9 @@ inline constexpr int runs_per_batch = 4;
 inline constexpr int tile_threads = 128;
 inline constexpr int tile_values = tile_threads * runs_per_batch * octet;
 
+/// Tiles on a multiprocessor, which allows a thread 64 registers.
+inline constexpr int resident_tiles = 8;
+
 /// A tile that is emptier than this costs more than a second pass over the values.
 inline constexpr int sparsest_tile = 1536;
 
@@ -40,6 +43,9 @@ inline constexpr int narrowest_panel = 32;
 
 /// The rows that a thread decodes with one set of scales.
 inline constexpr int decoded_rows = 8;
+
+/// The same for a thread that has only one column.
+inline constexpr int decoded_column_rows = 16;
 
 /// The values that a thread looks at for each atomic update of a range, and loads at a time.
 inline constexpr std::size_t ranged_values = 64;

@@ -27,7 +27,12 @@ struct DequantizeJob {  // NOLINT(*-member-init): an aggregate
     return scalar::decoder_of(q.format, parameters.scale, parameters.zero_point, literal, balanced);
   }
 
-  /// Whether these scales are finite, and no level can take them past the output type's range.
+  /// Whether a scale is finite, and no level can take it past the output type's range.
+  [[nodiscard]] __device__ static bool is_safe(std::int32_t magnitude) {
+    return magnitude <=
+           (Type == ScalarType::Float16 ? power_of_two<15 - 8> : power_of_two<127 - 8>);
+  }
+
   template <int Count>
   [[nodiscard]] __device__ static bool are_safe(const Parameters (&parameters)[Count]) {
     std::int32_t largest = 0;
@@ -35,18 +40,18 @@ struct DequantizeJob {  // NOLINT(*-member-init): an aggregate
     for (const Parameters& own : parameters) {
       largest = scalar::max(largest, scalar::magnitude_of(own.scale));
     }
-    return largest <= (Type == ScalarType::Float16 ? power_of_two<15 - 8> : power_of_two<127 - 8>);
+    return is_safe(largest);
   }
 
   /// Decodes a whole run with safe scales from its quartets of codes.
-  template <std::invocable<int> QuartetAt, std::invocable<int> ParametersAt>
+  template <std::invocable<int> QuartetAt, std::invocable<int> DecoderAt>
   [[nodiscard]] __device__ Vector<Type> decode(const QuartetAt& quartet_at,
-                                               const ParametersAt& parameters_at) const {
+                                               const DecoderAt& decoder_at) const {
     float run[run_length];
 #pragma unroll
     for (int i = 0; i < run_length; ++i) {
-      const auto [step, origin] = decoder(parameters_at(i));
-      run[i] = scalar::scaled(code_in(q.format, quartet_at(i / 4), i % 4) - origin, step);
+      const scalar::Decoder own = decoder_at(i);
+      run[i] = scalar::scaled(code_in(q.format, quartet_at(i / 4), i % 4) - own.origin, own.step);
     }
     return Vector<Type>(run);
   }
@@ -67,8 +72,8 @@ struct DequantizeJob {  // NOLINT(*-member-init): an aggregate
     }
   }
 
-  template <int Count>
-  __device__ void store_each(const Runs<run_length, Count>& runs) const {
+  template <int Length, int Count>
+  __device__ void store_each(const Runs<Length, Count>& runs) const {
 #pragma unroll 1
     for (int k = 0; k < runs.count; ++k) store_each(runs.start(k), runs.width_of(k));
   }

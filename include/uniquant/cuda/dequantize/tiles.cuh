@@ -11,8 +11,8 @@ template <ScalarType Type>
 using TileRuns =
     Runs<vector_length<Type>, tuning::tile_values / tuning::tile_threads / vector_length<Type>>;
 
-/// For contiguous packs that are whole granules, and an aligned output.
-template <AnyFormat F, ScalarType Type, int Granule>
+/// For contiguous packs that are whole runs, and an aligned output.
+template <AnyFormat F, ScalarType Type>
 __global__ void __launch_bounds__(tuning::tile_threads)
     dequantize_strips(const DequantizeJob<F, Type> job, const Tiles tiles,
                       const OffsetDivisors divisors) {
@@ -24,16 +24,16 @@ __global__ void __launch_bounds__(tuning::tile_threads)
   const int offset = thread * OwnRuns::length;
   const Interval tile = tiles[blockIdx.x];
   const TilePacks packs(job.packing, divisors, blockIdx.x);
-  const auto from_tile = from_pack(job.q, packs.first_pack());
-  constexpr int per_run = OwnRuns::length / Granule;
-  Parameters parameters[OwnRuns::most * per_run];
+  const auto from_tile = from_pack(job.q, packs.first_slab());
+  Parameters parameters[OwnRuns::most];
   stage.load(job.q.format, job.q.codes, tile, thread, [&] {
-    packs.for_offsets<OwnRuns::most * per_run>(
-        [&](int i) {
-          return least(offset + i / per_run * stride + i % per_run * Granule,
-                       static_cast<int>(tile.count) - 1);
-        },
-        [&](int i, std::uint32_t pack) { parameters[i] = load_parameters(from_tile, pack); });
+    packs.with_locator<false>([&](const auto& locate) {
+#pragma unroll
+      for (int k = 0; k < OwnRuns::most; ++k) {
+        const int first = least(offset + k * stride, static_cast<int>(tile.count) - 1);
+        parameters[k] = load_parameters(from_tile, locate(first).slabs);
+      }
+    });
   });
   __syncthreads();
 
@@ -43,16 +43,23 @@ __global__ void __launch_bounds__(tuning::tile_threads)
   for (int k = 0; k < OwnRuns::most; ++k) {
     if (k == runs.count) break;
     job.decode([&](int i) { return stage.quartet(job.q.format, k * stride, offset + 4 * i); },
-               [&](int i) { return parameters[k * per_run + i / Granule]; })
+               [&](int) { return job.decoder(parameters[k]); })
         .store_aligned(job.values + runs.start(k));
   }
 }
 
-/// For any layout and output: each value looks up its own pack.
-template <AnyFormat F, ScalarType Type>
+/// Read with one load. A step of NaN stands for an unsafe scale.
+struct alignas(8) StagedDecoder : scalar::Decoder {};
+
+/// A block's dynamic shared memory, with room for `TilePacks::most_packs`.
+extern __shared__ StagedDecoder shared_decoders[];
+
+/// For any narrow slabs and any output. The block prepares the decoders of all slabs that its tile
+/// touches, and each value looks up its own.
+template <AnyFormat F, ScalarType Type, bool Strided>
 __global__ void __launch_bounds__(tuning::tile_threads)
-    dequantize_anywhere(const DequantizeJob<F, Type> job, const Tiles tiles,
-                        const OffsetDivisors divisors) {
+    dequantize_windows(const DequantizeJob<F, Type> job, const Tiles tiles,
+                       const OffsetDivisors divisors) {
   using OwnRuns = TileRuns<Type>;
   constexpr int stride = tuning::tile_threads * OwnRuns::length;
   __shared__ CodeStage<F> stage;
@@ -61,25 +68,43 @@ __global__ void __launch_bounds__(tuning::tile_threads)
   const int offset = thread * OwnRuns::length;
   const Interval tile = tiles[blockIdx.x];
   const TilePacks packs(job.packing, divisors, blockIdx.x);
-  stage.load(job.q.format, job.q.codes, tile, thread, [] {});
+  const auto from_slab = from_pack(job.q, packs.first_slab() * job.packing.inner());
+  stage.load(job.q.format, job.q.codes, tile, thread, [&] {
+    std::uint32_t count = 0;
+    packs.with_locator<Strided>([&](const auto& locate) {
+      count = (locate(static_cast<int>(tile.count) - 1).slabs + 1) * divisors.inner.value();
+    });
+#pragma unroll 2
+    for (std::uint32_t pack = threadIdx.x; pack < count; pack += tuning::tile_threads) {
+      const Parameters parameters = load_parameters(from_slab, pack);
+      StagedDecoder decoder{job.decoder(parameters)};
+      if (!job.is_safe(scalar::magnitude_of(parameters.scale))) {
+        decoder.step = scalar::as_floats(not_a_number);
+      }
+      shared_decoders[pack] = decoder;
+    }
+  });
   __syncthreads();
 
   const auto runs = OwnRuns::of_tile(tile, thread, tuning::tile_threads);
   if (!runs.are_whole()) return job.store_each(runs);
-#pragma unroll 1
-  for (int k = 0; k < runs.count; ++k) {
-    Parameters parameters[OwnRuns::length];
-    packs.for_run<OwnRuns::length>(
-        offset + k * stride, OwnRuns::length,
-        [&](int i, std::size_t pack) { parameters[i] = load_parameters(job.q, pack); });
-    if (job.are_safe(parameters)) {
+  float steps = 0;  // their sum, which is NaN if one is
+  packs.with_locator<Strided>([&](const auto& locate) {
+#pragma unroll 2
+    for (int k = 0; k < runs.count; ++k) {
       job.decode([&](int i) { return stage.quartet(job.q.format, k * stride, offset + 4 * i); },
-                 [&](int i) { return parameters[i]; })
+                 [&](int i) {
+                   const int own = offset + k * stride + i;
+                   const StagedDecoder decoder =
+                       shared_decoders[Strided ? packs.pack_at<std::uint32_t>(own, locate(own))
+                                               : locate(own).slabs];
+                   steps = scalar::add(steps, decoder.step);
+                   return decoder;
+                 })
           .store(job.values + runs.start(k));
-    } else {
-      job.store_each(runs.start(k), OwnRuns::length);
     }
-  }
+  });
+  if (scalar::is_nan(steps)) job.store_each(runs);
 }
 
 }  // namespace uniquant::detail::gpu

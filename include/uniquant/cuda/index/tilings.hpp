@@ -108,8 +108,12 @@ struct Windows {
  private:
   static constexpr std::size_t tile_length(const Packing& packing) noexcept {
     const std::size_t margins = 2 * (packing.pack_size() * packing.inner() + tuning::octet);
-    const std::size_t room = tuning::tile_values - least<std::size_t>(margins, tuning::tile_values);
-    return std::max(aligned_tile_length(packing), room / 32 * 32);
+    // A few packs more than there are threads would keep the whole block for a second round.
+    const std::size_t one_round = packing.size() / packing.pack_count() * tuning::tile_threads;
+    const std::size_t window = 4 * one_round > std::size_t{3} * tuning::tile_values
+                                   ? least<std::size_t>(one_round, tuning::tile_values)
+                                   : tuning::tile_values;
+    return std::max(aligned_tile_length(packing), (window - least(margins, window)) / 32 * 32);
   }
 };
 

@@ -17,6 +17,7 @@ __global__ void __launch_bounds__(tuning::tile_threads)
   const unsigned block = gridDim.x - 1 - blockIdx.x;
   const Interval tile = tiles[block];
   const TilePacks packs(job.packing, divisors, block);
+  const auto from_slab = from_pack<F>(job.q, packs.first_slab() * job.packing.inner());
 #pragma unroll 1
   for (int k = 0; k * stride < static_cast<int>(tile.count); ++k) {
     const auto runs = Runs<tuning::octet, 1>::of_tile(
@@ -26,9 +27,14 @@ __global__ void __launch_bounds__(tuning::tile_threads)
     Octet octets[1];
     if (runs.count != 0) {
       Parameters parameters[tuning::octet];
-      packs.for_run<tuning::octet>(
-          k * stride + thread * tuning::octet, runs.last_width,
-          [&](int i, std::size_t pack) { parameters[i] = load_parameters(job.q, pack); });
+      packs.with_locator<true>([&](const auto& locate) {
+#pragma unroll
+        for (int i = 0; i < tuning::octet; ++i) {
+          const int offset = k * stride + thread * tuning::octet + least(i, runs.last_width - 1);
+          parameters[i] =
+              load_parameters(from_slab, packs.pack_at<std::size_t>(offset, locate(offset)));
+        }
+      });
 #pragma unroll
       for (int i = 0; i < tuning::octet; ++i) {
         const float quotient = scalar::divide(batch[0][i], scalar::divisor_of(parameters[i].scale));

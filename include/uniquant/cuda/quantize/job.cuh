@@ -33,6 +33,9 @@ struct Pass {
   }
 };
 
+/// The order in which a batch is encoded, so that one encoder at a time is in registers.
+enum class Across : std::uint8_t { Runs, Columns };
+
 template <AnyFormat F, ScalarType Type>
 struct QuantizeJob {  // NOLINT(*-member-init): an aggregate
   const Bits<Type>* values;
@@ -44,15 +47,26 @@ struct QuantizeJob {  // NOLINT(*-member-init): an aggregate
     return scalar::from_bits(Type, values[index]);
   }
 
-  template <std::invocable<int> EncoderAt>
-  [[nodiscard]] __device__ Octet encode(const RunValues<Type>& run,
-                                        const EncoderAt& encoder_at) const {
-    Octet octet;
+  /// Encodes and stores a batch, whose value `i` of run `k` belongs to `encoder_at(k, i)`. All
+  /// lanes of a warp must call it together.
+  template <Across Order = Across::Runs, std::invocable<int, int> EncoderAt>
+  __device__ void encode(const Batch<Type>& batch, const OctetRuns& runs,
+                         const EncoderAt& encoder_at) const {
+    Octet octets[OctetRuns::most];
+    const auto round = [&](auto operands) {
 #pragma unroll
-    for (int i = 0; i < tuning::octet; ++i) {
-      octet.set(q.format, i, encoder_at(i).rank(q.format, run[i]));
+      for (int n = 0; n < OctetRuns::most * tuning::octet; ++n) {
+        const int k = Order == Across::Runs ? n / tuning::octet : n % OctetRuns::most;
+        const int i = Order == Across::Runs ? n % tuning::octet : n / OctetRuns::most;
+        octets[k].set(q.format, i, encoder_at(k, i).rank(q.format, batch[k][i], operands));
+      }
+    };
+    if (Type != ScalarType::Float32 && q.format.scale_type != ScalarType::Float32) {
+      round(NarrowOperands{});
+    } else {
+      round(AnyOperands{});
     }
-    return octet;
+    store_codes(q.format, q.codes, runs, octets);
   }
 
   /// Does what this pass has to with the extent of some rows of a pack.

@@ -37,12 +37,7 @@ __global__ void __launch_bounds__(LongRows::threads, tuning::resident_blocks)
   for (int b = batches - 1; b >= 0; --b) {
     const OctetRuns runs = LongRows::runs(piece, b, thread);
     if (b != batches - 1) batch.load(job.values, runs);
-    Octet octets[OctetRuns::most];
-#pragma unroll
-    for (int k = 0; k < OctetRuns::most; ++k) {
-      octets[k] = job.encode(batch[k], [&](int) { return encoder; });
-    }
-    store_codes(job.q.format, job.q.codes, runs, octets);
+    job.encode(batch, runs, [&](int, int) { return encoder; });
   }
 }
 

@@ -32,9 +32,11 @@ __global__ void __launch_bounds__(Panels::most_threads, tuning::resident_blocks)
   const int batches = panels.cells.pieces.batches;
   const int first_batch = pass.first_batch(batches, panels.owns_bytes);
   Batch<Type> batch;
+  OctetRuns runs{};
 #pragma unroll 1
   for (int b = first_batch; b < batches; ++b) {
-    batch.load(job.values, panels.runs(job.packing, cell, b, group));
+    runs = panels.runs(job.packing, cell, b, group);
+    batch.load(job.values, runs);
 #pragma unroll
     for (int i = 0; i < tuning::octet; ++i) {
       scalar::Extent extent = b == first_batch ? scalar::Extent{} : extent_at(group, i);
@@ -64,18 +66,11 @@ __global__ void __launch_bounds__(Panels::most_threads, tuning::resident_blocks)
 
 #pragma unroll 1
   for (int b = batches - 1; b >= 0; --b) {
-    const OctetRuns runs = panels.runs(job.packing, cell, b, group);
-    if (b != batches - 1) batch.load(job.values, runs);
-    Octet octets[OctetRuns::most];
-#pragma unroll
-    for (int i = 0; i < tuning::octet; ++i) {
-      const Encoder encoder = encoder_at(i);
-#pragma unroll
-      for (int k = 0; k < OctetRuns::most; ++k) {
-        octets[k].set(job.q.format, i, encoder.rank(job.q.format, batch[k][i]));
-      }
+    if (b != batches - 1) {
+      runs = panels.runs(job.packing, cell, b, group);
+      batch.load(job.values, runs);
     }
-    store_codes(job.q.format, job.q.codes, runs, octets);
+    job.template encode<Across::Columns>(batch, runs, [&](int, int i) { return encoder_at(i); });
   }
 }
 

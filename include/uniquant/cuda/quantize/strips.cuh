@@ -13,7 +13,8 @@ constexpr std::size_t shared_bytes(const Strips<Granule>& strips) {
 /// granules meet in shared memory, so that each scale is derived by one thread and not by all that
 /// hold its values.
 template <AnyFormat F, ScalarType Type, int Granule>
-__global__ void __launch_bounds__(tuning::tile_threads)
+__global__ void __launch_bounds__(tuning::tile_threads,
+                                  Granule == tuning::octet ? tuning::resident_tiles : 1)
     quantize_strips(const QuantizeJob<F, Type> job, const Strips<Granule> strips) {
   alignas(16) __shared__ scalar::Extent extents[tuning::tile_values / Granule];
   static_assert(
@@ -41,14 +42,18 @@ __global__ void __launch_bounds__(tuning::tile_threads)
   const int last_pack = strips.pack_of(granules - 1);
   const auto team = Team::of(thread, strips.team);
 #pragma unroll 1
-  for (int done = 0; done <= last_pack; done += team.count) {
+  for (int done = 0; done + team.first_of_warp <= last_pack; done += team.count) {
     const int local = done + team.index;
     const int first = local * strips.granules_per_pack();
     const int end = least(first + strips.granules_per_pack(), granules);
     scalar::Extent extent{};
+    // Four loads are in flight at once; those past the pack's end repeat its last granule.
 #pragma unroll 1
-    for (int i = first + team.lane; i < end; i += team.size) {
-      extent = scalar::merge(extent, extents[i]);
+    for (int i = first + team.lane; i < end; i += 4 * team.size) {
+#pragma unroll
+      for (int n = 0; n < 4; ++n) {
+        extent = scalar::merge(extent, extents[least(i + n * team.size, end - 1)]);
+      }
     }
     extent = team.merge(extent);
     if (team.lane != 0 || local > last_pack) continue;
@@ -61,14 +66,9 @@ __global__ void __launch_bounds__(tuning::tile_threads)
   }
   __syncthreads();
 
-  Octet octets[OctetRuns::most];
-#pragma unroll
-  for (int k = 0; k < OctetRuns::most; ++k) {
-    octets[k] = job.encode(batch[k], [&](int i) {
-      return shared_encoders[least(strips.pack_of(granule_of(k, i)), last_pack)];
-    });
-  }
-  store_codes(job.q.format, job.q.codes, runs, octets);
+  job.encode(batch, runs, [&](int k, int i) {
+    return shared_encoders[least(strips.pack_of(granule_of(k, i)), last_pack)];
+  });
 }
 
 }  // namespace uniquant::detail::gpu

@@ -49,7 +49,8 @@ __global__ void __launch_bounds__(tuning::tile_threads)
   const auto team = Team::of(thread, windows.team);
   const auto inner = static_cast<int>(job.packing.inner());
 #pragma unroll 1
-  for (int done = 0; done < static_cast<int>(packs.count); done += team.count) {
+  for (int done = 0; done + team.first_of_warp < static_cast<int>(packs.count);
+       done += team.count) {
     const std::size_t pack = packs.first + static_cast<unsigned>(done + team.index);
     const auto [slab, column] = job.packing.split(pack);
     const Interval rows = pack < packs.end() ? job.packing.rows_of(slab) : Interval{};

@@ -82,6 +82,16 @@ __device__ std::uint32_t load_quartet(const F& format, const std::uint8_t* codes
   }
 }
 
+/// As `scalar::read_code`, but with no branch, so that the loads of many codes overlap.
+template <AnyFormat F>
+__device__ int load_code(const F& format, const std::uint8_t* codes, std::size_t index) {
+  const std::size_t bit = index * static_cast<unsigned>(format.bits);
+  const std::uint8_t* const from = codes + bit / 8;
+  const auto shift = static_cast<int>(bit % 8);
+  const std::uint32_t bytes = from[0] | std::uint32_t{from[shift + format.bits > 8 ? 1 : 0]} << 8;
+  return code_in(format, bytes >> shift, 0);
+}
+
 /// A tile's codes in shared memory, where threads can read them at any width.
 template <AnyFormat F>
 class CodeStage {

@@ -8,6 +8,10 @@
 
 namespace uniquant::detail::gpu {
 
+/// Tags for whether both the values and their scale have 16 bits.
+struct NarrowOperands {};
+struct AnyOperands {};
+
 /// Gives what `scalar::encode` does. A GPU divides with a reciprocal and one correction; this finds
 /// the reciprocal once for a pack instead of once for each value.
 class alignas(16) Encoder {
@@ -21,16 +25,32 @@ class alignas(16) Encoder {
         zero_point_(parameters.zero_point) {}
 
   template <AnyFormat F>
-  [[nodiscard]] UNIQUANT_HOST_DEVICE int rank(const F& format, float value) const {
+  [[nodiscard]] UNIQUANT_HOST_DEVICE int rank(const F& format, float value,
+                                              AnyOperands /*operands*/ = {}) const {
     const float dividend = scalar::multiply(value, boost_);
     const float estimate = scalar::multiply(dividend, reciprocal_);
     const float rest = scalar::multiply_add(estimate, -divisor_, dividend);
-    const float quotient = scalar::multiply_add(rest, reciprocal_, estimate);
-    const bool known_zero = StaticFormat<F> && format.scheme == Scheme::Symmetric;
-    return scalar::rank_of(format, quotient, known_zero ? 0 : zero_point_);
+    return scalar::rank_of(format, scalar::multiply_add(rest, reciprocal_, estimate),
+                           zero_point(format));
+  }
+
+  /// The quotient of two 16-bit numbers is a tie, or at least 2^-12 from one. Adding `grid` rounds
+  /// it to 14 binary places, which takes the reciprocal's error off a tie and moves nothing onto
+  /// one. It is even, so ties still go to even.
+  template <AnyFormat F>
+  [[nodiscard]] UNIQUANT_HOST_DEVICE int rank(const F& format, float value,
+                                              NarrowOperands /*operands*/) const {
+    constexpr int grid = 768;
+    const float raised = scalar::multiply_add(value, scalar::multiply(reciprocal_, boost_), grid);
+    return scalar::rank_of(format, raised, zero_point(format) - grid);
   }
 
  private:
+  template <AnyFormat F>
+  [[nodiscard]] UNIQUANT_HOST_DEVICE int zero_point(const F& format) const {
+    return StaticFormat<F> && format.scheme == Scheme::Symmetric ? 0 : zero_point_;
+  }
+
   /// Moves the division so far from both ends of float's range that the rest is exact.
   float boost_;
   float divisor_;

@@ -23,10 +23,16 @@ struct Team {
   int index;
   int lane;
   int count;
+  int first_of_warp;  ///< A warp stops when this team has no pack.
 
   __device__ static Team of(int thread, int size) {
     const int shift = log2_of(size);
-    return {size, shift, thread >> shift, thread & (size - 1), tuning::tile_threads >> shift};
+    return {size,
+            shift,
+            thread >> shift,
+            thread & (size - 1),
+            tuning::tile_threads >> shift,
+            (thread & -tuning::warp) >> shift};
   }
 
   /// How many of so many things this lane gets, if the lanes take them in turns.
