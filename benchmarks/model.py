@@ -1,67 +1,80 @@
-"""Times the command on a large Keras model, in turns with a synced copy of that file."""
+"""Times the command on models of each format, in turns with a synced copy of their files."""
 
 import argparse
+import shutil
 import statistics
 import subprocess
 import time
 from pathlib import Path
 
-WIDTHS = [8192, 4096, 4096, 2048, 1024, 512, 256, 128, 64, 32, 16]
+from sources import CASES, WRITERS
+
+Command = list[str | Path]
 
 
-def make_model(path: Path, times: int) -> None:
-    """Uni-Quant's benchmark model of 62 M parameters, or one with `times` as many."""
-    import keras
-
-    keras.utils.set_random_seed(1)
-    model = keras.Sequential([keras.Input((83,))])
-    for width in WIDTHS:
-        model.add(keras.layers.Dense(round(width * times**0.5), activation="relu"))
-        model.add(keras.layers.LayerNormalization())
-    model.add(keras.layers.Dense(1))
-    model.save(path)
-
-
-def measure(command: list[str | Path], output: Path) -> tuple[float, float]:
-    """The seconds and the peak resident MiB of one run that writes a new file."""
-    output.unlink(missing_ok=True)
+def measure(commands: list[Command]) -> tuple[float, float]:
+    """The seconds and the peak resident MiB."""
     subprocess.run(["sync"], check=True)
     start = time.perf_counter()
-    result = subprocess.run(["time", "-f", "%M", *command], check=True, capture_output=True)
-    return time.perf_counter() - start, int(result.stderr.split()[-1]) / 1024
+    results = [
+        subprocess.run(["time", "-f", "%M", *command], check=True, capture_output=True)
+        for command in commands
+    ]
+    return time.perf_counter() - start, max(int(r.stderr.split()[-1]) for r in results) / 1024
+
+
+def run_once(uniquant: Path, source: Path, scratch: Path) -> list[tuple[float, float]]:
+    """The copy, quantizing and restoring, each to new files."""
+    files = [path for path in source.rglob("*") if path.is_file()]
+    small = scratch / "small.uniq"
+    scratch.mkdir()
+    try:
+        copy = measure(
+            [
+                ["dd", f"if={path}", f"of={scratch / path.name}", "bs=4M", "conv=fsync"]
+                for path in files
+            ]
+        )
+        for path in files:
+            (scratch / path.name).unlink()
+        model = files[0] if len(files) == 1 else source
+        return [
+            copy,
+            measure([[uniquant, "quantize", model, "-o", small]]),
+            measure([[uniquant, "dequantize", small]]),
+        ]
+    finally:
+        shutil.rmtree(scratch)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("uniquant", type=Path)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--times", type=int, default=1, help="the model's size, in 62 M parameters")
+    parser.add_argument("folder", type=Path, help="which keeps the models")
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=["62M"])
+    parser.add_argument("--formats", nargs="+", choices=WRITERS, default=list(WRITERS))
     parser.add_argument("--runs", type=int, default=9)
     arguments = parser.parse_args()
 
-    folder: Path = arguments.folder
-    folder.mkdir(parents=True, exist_ok=True)
-    model = folder / f"dense-{arguments.times}.keras"
-    if not model.exists():
-        make_model(model, arguments.times)
-    copy, small, restored = folder / "copy", folder / "small.uniq", folder / "restored.keras"
-    commands: dict[str, tuple[list[str | Path], Path]] = {
-        "dd": (["dd", f"if={model}", f"of={copy}", "bs=4M", "conv=fsync"], copy),
-        "quantize": ([arguments.uniquant, "quantize", model, "-o", small], small),
-        "dequantize": ([arguments.uniquant, "dequantize", small, "-o", restored], restored),
-    }
-    rounds = [
-        {name: measure(*command) for name, command in commands.items()}
-        for _ in range(arguments.runs)
-    ]
-    print(f"{model.stat().st_size / 1e6:.0f} MB to {small.stat().st_size / 1e6:.1f} MB\n")
-    print("| Command | Median seconds | Times dd | Peak MiB |\n|---|---|---|---|")
-    seconds = {name: statistics.median(run[name][0] for run in rounds) for name in commands}
-    for name, median in seconds.items():
-        peak = max(run[name][1] for run in rounds)
-        print(f"| {name} | {median:.3f} | {median / seconds['dd']:.2f} | {peak:.0f} |")
-    for path in (copy, small, restored):
-        path.unlink()
+    print(
+        "| Model | Format | Synced copy | quantize | dequantize | Peak MiB |\n" + "|---" * 6 + "|"
+    )
+    for case in arguments.cases:
+        for name in arguments.formats:
+            source: Path = arguments.folder / f"{case}-{name}"
+            if not source.exists():
+                unfinished = source.with_suffix(".part")
+                unfinished.mkdir(parents=True, exist_ok=True)
+                WRITERS[name](unfinished, CASES[case])
+                unfinished.rename(source)
+            rounds = [
+                run_once(arguments.uniquant, source, arguments.folder / "scratch")
+                for _ in range(arguments.runs)
+            ]
+            copy, *ours = (statistics.median(run[i][0] for run in rounds) for i in range(3))
+            times = " | ".join(f"{seconds:.2f} s ({seconds / copy:.1f} x)" for seconds in ours)
+            peaks = "; ".join(f"{max(run[i][1] for run in rounds):.0f}" for i in (1, 2))
+            print(f"| {case} | {name} | {copy:.2f} s | {times} | {peaks} |", flush=True)
 
 
 if __name__ == "__main__":

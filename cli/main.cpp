@@ -1,5 +1,7 @@
 // The uniquant command. See docs/cli.md.
 
+#include <sys/resource.h>
+
 #include <CLI/CLI.hpp>
 #include <atomic>
 #include <csignal>
@@ -7,6 +9,7 @@
 #include <new>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "gpu.hpp"
@@ -35,6 +38,14 @@ void catch_signals() {
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size becomes a failed write
 }
 
+/// A model's shards and assets are open together, and may be more than the usual 1,024 files.
+void allow_many_files() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 /// CLI11 would read "010" as octal.
 std::string decimal(const std::string& number) {
   return number.empty() ? "nothing"
@@ -51,9 +62,9 @@ class Command {
     app_.set_version_flag("--version", UNIQUANT_VERSION);
     app_.require_subcommand(0, 1);
 
-    CLI::App& quantize =
-        add("quantize", "Write a model as a small .uniq file", "MODEL",
-            "A .keras file, its unzipped folder, or a .weights.h5 file", &Command::quantize);
+    CLI::App& quantize = add("quantize", "Write a model as a small .uniq file", "MODEL",
+                             "A Keras model, a TensorFlow checkpoint or SavedModel, or safetensors",
+                             &Command::quantize);
     quantize.add_option("-o,--output", output_, "The file to write [MODEL's name with .uniq]")
         ->check(names_a_file)
         ->type_name("FILE");
@@ -98,7 +109,9 @@ class Command {
     CLI::App& dequantize = add("dequantize", "Restore a model that its framework loads", "FILE",
                                "A .uniq file", &Command::dequantize);
     dequantize
-        .add_option("-o,--output", output_, "The file or folder to write [NAME.dequantized.keras]")
+        .add_option(
+            "-o,--output", output_,
+            "The file or folder to write; NAME.safetensors exports the tensors [NAME.dequantized]")
         ->check(names_a_file)
         ->type_name("PATH");
     dequantize.add_flag("--literal", literal_,
@@ -216,9 +229,11 @@ class Command {
                                                  .device = device()});
     bar_.erase();
     std::cout << printable(input_) << " -> " << printable(model.saved_path().string()) << '\n';
-    const std::string_view suffix = detail::adapter_for(model.report().format, input_).suffix;
-    if (!model.saved_path().string().ends_with(suffix)) {
-      std::cout << "Note: Keras loads this file only under a name that ends in " << suffix << '\n';
+    const std::string name = model.saved_path().string();
+    const std::string_view suffix = all_formats().suffix_of(model);
+    const bool is_legacy = suffix == ".h5" && name.ends_with(".hdf5");
+    if (!name.ends_with(suffix) && !is_legacy && !detail::has_suffix(name, ".safetensors")) {
+      std::cout << "Note: its framework expects a name that ends in " << suffix << '\n';
     }
     if (literal_ || unbalanced_) {
       std::cout << "Note: these are not the weights, so this model will not predict\n";
@@ -237,8 +252,8 @@ class Command {
   }
 
   void verify() {
-    const Model model(input_, {.threads = threads_});
-    detail::adapter_for(model.report().format, input_);  // a file that cannot be restored is not ok
+    const Model model = uniquant::dequantize(input_, {.threads = threads_});
+    std::ignore = all_formats().suffix_of(model);  // a file that cannot be restored is not ok
     model.verify(progress());
     bar_.erase();
     std::cout << printable(input_) << ": ok, " << count_text(model.tensors().size(), "tensor")
@@ -275,6 +290,7 @@ int fail(const char* message, int status) {
 
 int main(int argc, char** argv) {
   namespace cli = uniquant::cli;
+  cli::allow_many_files();
   try {
     return cli::Command().run(argc, argv);
   } catch (const uniquant::OptionError& error) {

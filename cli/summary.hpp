@@ -71,9 +71,9 @@ inline void print_table(std::ostream& out, const std::vector<std::vector<std::st
 }
 
 inline void print_sizes(std::ostream& out, const Report& report) {
-  out << (report.source.empty() ? "A " + printable(report.format) + " model"
-                                : printable(report.source.string()))
-      << " (" << size_text(report.source_bytes) << ')';
+  out << (report.source.empty() ? "A model in the format " + printable(report.format)
+                                : printable(report.source.string()));
+  if (report.source_bytes != 0) out << " (" << size_text(report.source_bytes) << ')';
   if (!report.output.empty()) {
     const double ratio =
         static_cast<double>(report.source_bytes) / static_cast<double>(report.output_bytes);
@@ -133,7 +133,7 @@ inline void print_guesses(std::ostream& out, const Report& report) {
   std::size_t count = 0;
   for (const TensorReport& tensor : report.tensors) {
     if ((!tensor.format && !tensor.stored_type) || !tensor.is_guess() ||
-        tensor.role == Role::Bias) {
+        tensor.role == Role::Bias || tensor.same_as || !report.config) {
       continue;
     }
     if (++count <= most) names += (count == 1 ? "" : ", ") + printable(tensor.label());

@@ -15,7 +15,7 @@ function(uniquant_component name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "NEEDS;LINKS;INCLUDES")
   foreach(need IN LISTS arg_NEEDS)
     if(NOT ${need})
-      string(REGEX REPLACE "_(FOUND|INCLUDE_DIR)$" "" package ${need})
+      string(REGEX REPLACE "_(FOUND|INCLUDE_DIR|LIBRARY)$" "" package ${need})
       message(STATUS "uniquant::${name} is disabled: ${package} was not found")
       return()
     endif()
@@ -34,10 +34,23 @@ find_package(LibArchive QUIET)
 find_path(RapidJSON_INCLUDE_DIR rapidjson/document.h)
 find_path(xxHash_INCLUDE_DIR xxhash.h)
 uniquant_component(config NEEDS RapidJSON_INCLUDE_DIR INCLUDES ${RapidJSON_INCLUDE_DIR})
-uniquant_component(model
-  NEEDS HDF5_FOUND LibArchive_FOUND RapidJSON_INCLUDE_DIR xxHash_INCLUDE_DIR
-  LINKS hdf5::hdf5 LibArchive::LibArchive
-  INCLUDES ${RapidJSON_INCLUDE_DIR} ${xxHash_INCLUDE_DIR})
+
+# Each adapter needs the container's libraries, and its own.
+set(container_needs LibArchive_FOUND RapidJSON_INCLUDE_DIR xxHash_INCLUDE_DIR)
+uniquant_component(safetensors NEEDS ${container_needs}
+  LINKS LibArchive::LibArchive INCLUDES ${RapidJSON_INCLUDE_DIR} ${xxHash_INCLUDE_DIR})
+uniquant_component(keras NEEDS ${container_needs} HDF5_FOUND LINKS uniquant::safetensors hdf5::hdf5)
+
+find_package(Snappy QUIET)
+find_path(protozero_INCLUDE_DIR protozero/pbf_reader.hpp)
+find_path(ISAL_INCLUDE_DIR isa-l/crc.h)
+find_library(ISAL_LIBRARY isal)
+set(tensorflow_needs Snappy_FOUND protozero_INCLUDE_DIR ISAL_INCLUDE_DIR ISAL_LIBRARY)
+uniquant_component(tensorflow NEEDS ${container_needs} ${tensorflow_needs}
+  LINKS uniquant::safetensors Snappy::snappy ${ISAL_LIBRARY}
+  INCLUDES ${protozero_INCLUDE_DIR} ${ISAL_INCLUDE_DIR})
+uniquant_component(model NEEDS ${container_needs} HDF5_FOUND ${tensorflow_needs}
+  LINKS uniquant::keras uniquant::tensorflow)
 
 if(UNIQUANT_CUDA)
   find_package(CUDAToolkit 12.8 QUIET)

@@ -5,7 +5,7 @@ build=$root/build
 venv=$build/venv
 
 cli_packages=(g++ cmake ninja-build libeigen3-dev libhdf5-dev libarchive-dev rapidjson-dev
-  libxxhash-dev libcli11-dev)
+  libxxhash-dev libsnappy-dev libprotozero-dev libisal-dev libcli11-dev)
 
 # Installs those of the named Debian or Ubuntu packages that are missing.
 need_packages() {

@@ -1,6 +1,7 @@
 import hashlib
 import json
 import os
+import pickle
 import pty
 import resource
 import shutil
@@ -109,7 +110,7 @@ def test_rezipped_and_reformatted_files_give_the_same_weights(cli):
 def test_a_folder_comes_back_as_a_folder(cli):
     unzip("net.keras", "model")
     Path("model/secret.env").write_text("not part of the model")
-    assert "not Keras's own" in cli("quantize", "model/")
+    assert "not the model's own" in cli("quantize", "model/")
     cli("dequantize", "model.uniq")
     cli("dequantize", "model.uniq", "-o", "zipped.keras")
     assert sorted(members("zipped.keras")) == sorted(members("net.keras"))
@@ -175,6 +176,15 @@ def test_a_private_model_stays_private(cli):
     assert {os.stat(name).st_mode & 0o777 for name in ("x.uniq", "x.keras")} == {0o600}
 
 
+def safetensors(offsets):
+    """Floats at these places in eight bytes."""
+    header = {
+        name: {"dtype": "F32", "shape": [], "data_offsets": offsets[name]} for name in offsets
+    }
+    text = json.dumps(header).encode()
+    return len(text).to_bytes(8, "little") + text + bytes(8)
+
+
 def test_unknown_and_damaged_models(cli):
     whole = Path("net.keras").read_bytes()
     contents = members("net.keras")
@@ -183,6 +193,16 @@ def test_unknown_and_damaged_models(cli):
         (b"", "is empty"),
         (b"hello", "not a model in a known format"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        (pickle.dumps({"a": 1}), "is a pickle"),
+        (b"GGUF\3\0\0\0", "is a GGUF file"),
+        (b"\x1c\0\0\0TFL3", "is a TFLite model"),
+        (b"\x08\x09\x12\x07pytorch", "is an ONNX model"),
+        (b'{"weight_map": {"a": "part-1"}}', "part-1: is missing"),
+        (b'{"weight_map": {"a": "../bad"}}', "outside its folder"),
+        (safetensors({"a": [0, 4]})[:-5], "cut off in or before the tensor 'a'"),
+        (safetensors({"a": [0, 4], "b": [2, 6]}), "'b' does not start where"),
+        (safetensors({"a": [0, 8]}), "at 'a': its bytes do not fit its shape"),
+        (safetensors({"a": [0, 4]}), "bytes after its last tensor"),
         (whole[:-100], "cut off"),
         (whole[:50], "cut off"),
         (weights[:100_000], "truncated"),

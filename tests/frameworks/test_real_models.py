@@ -101,8 +101,3 @@ def test_keras_2_on_windows(cli, shared):
     original, restored = load_both(tf_keras, *copies, compile=False)
     tokens = np.random.default_rng(1).integers(1, 100, (8, original.input_shape[1] or 20))
     np.testing.assert_allclose(restored(tokens), original(tokens), atol=0.1)
-
-
-def test_other_formats_are_refused_by_name(cli, shared):
-    cli.fails("inspect", shared / "tensorflow/h5-named-keras/jena_lstm.keras", saying="legacy HDF5")
-    cli.fails("inspect", shared / "uni-quant-0.2/gru-4bit-pack16.uniq", saying="Uni-Quant 0.2")

@@ -42,6 +42,57 @@ def as_numbers(array):
     return array.astype(np.float64)
 
 
+def assert_restored(original, restored, tensor):
+    """That a tensor is what its entry in the report says."""
+    assert (restored.shape, restored.dtype) == (original.shape, original.dtype)
+    if original.dtype.kind in "OS":
+        assert (restored == original).all()
+    elif tensor["codec"] == "exact":
+        assert restored.tobytes() == original.tobytes()
+    else:
+        error = as_numbers(restored) - as_numbers(original)
+        step = np.abs(as_numbers(original)).max() / 2 ** (tensor["bits"] - 1)
+        assert np.abs(error).max() <= 2 * step
+        np.testing.assert_allclose(np.mean(error**2), tensor["mse"], rtol=1e-3)
+
+
+def assert_close(actual, expected, tolerance):
+    assert np.linalg.norm(actual - expected) < tolerance * np.linalg.norm(expected)
+
+
+def by_label(report, key):
+    return {
+        "/".join(filter(None, (t["layer"], t["variable"]))): t.get(key) for t in report["tensors"]
+    }
+
+
+def trained(k, optimizer="adam"):
+    """A small model after one step, and inputs for it."""
+    k.utils.set_random_seed(1)
+    n = k.layers
+    model = k.Sequential(
+        [
+            k.Input((8, 8, 3)),
+            n.Conv2D(8, 3, name="front"),
+            n.BatchNormalization(name="scaled"),
+            n.DepthwiseConv2D(3, name="each"),
+            n.Conv2DTranspose(6, 2, name="up"),
+            n.Flatten(),
+            n.Dense(64, name="hidden"),
+            n.Dropout(0.1),
+            n.Dense(4, name="top"),
+        ],
+        name="net",
+    )
+    x = np.random.default_rng(1).normal(size=(16, 8, 8, 3)).astype(np.float32)
+    model.compile(optimizer, k.losses.MeanSquaredError())
+    model.train_on_batch(x, x[:, 0, :4, 0])
+    return model, x
+
+
+EXACT = ("--precision", "FP32", "--keep-optimizer")
+
+
 def round_trip(cli, source, target, *options):
     """Restores a model, checks it against the original and the report, and returns that."""
     report = cli.report("quantize", source, "-o", "small.uniq", "--overwrite", *options)
@@ -52,22 +103,12 @@ def round_trip(cli, source, target, *options):
     assert restored_attributes == {
         name: value
         for name, value in attributes.items()
-        if keep or "optimizer" not in name.split("/")
+        if keep or not {"optimizer", "optimizer_weights"} & set(name.split("/"))
     }
     assert len(before) - len(after) == report["left_out_tensors"]
     tensors = {tensor["name"]: tensor for tensor in report["tensors"]}
     for name, restored in after.items():
-        original = before[name]
-        assert (restored.shape, restored.dtype) == (original.shape, original.dtype)
-        if original.dtype.kind in "OS":
-            assert (restored == original).all()
-        elif tensors[name]["codec"] == "exact":
-            assert restored.tobytes() == original.tobytes()
-        else:
-            error = as_numbers(restored) - as_numbers(original)
-            step = np.abs(as_numbers(original)).max() / 2 ** (tensors[name]["bits"] - 1)
-            assert np.abs(error).max() <= 2 * step
-            np.testing.assert_allclose(np.mean(error**2), tensors[name]["mse"], rtol=1e-3)
+        assert_restored(before[name], restored, tensors.get(name))
     return report
 
 

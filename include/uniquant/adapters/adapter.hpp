@@ -3,10 +3,13 @@
 // An adapter knows a file format and nothing about quantization. It takes a model apart into
 // tensors and a skeleton (everything else), and packages the restored files.
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "uniquant/container/tensor_info.hpp"
@@ -25,18 +28,54 @@ struct SourceFile {
   std::string name;
   std::uint64_t size;
   Content skeleton;  ///< Its bytes, less those of its tensors.
+
+  static SourceFile of(std::string name, const Region& file) {
+    return {std::move(name), file.size, [file](const ByteSink& sink) { file.copy_to(sink); }};
+  }
+
+  static SourceFile of(std::string name, std::string bytes) {
+    const std::uint64_t size = bytes.size();
+    return {std::move(name), size,
+            [bytes = std::move(bytes)](const ByteSink& sink) { sink(bytes_of(bytes)); }};
+  }
 };
 
 struct SourceModel {
-  std::vector<Region> inputs;  ///< The files that were read. The first holds weights.
+  std::vector<Region> inputs;  ///< The files that were read. The first changes with the weights.
   std::vector<SourceFile> files;
   std::vector<SourceTensor> tensors;  ///< In the model's order.
-  std::vector<TensorInfo> left_out;
+  LeftOut left_out;
   std::vector<std::string> notes;
   /// If set, reads through the tensors' bytes to check the source's own checksums.
   Content verify;
-  bool is_ordered = true;  ///< False if the file does not tell the order of its layers.
+  bool is_ordered = true;            ///< False if the file does not tell the order of its layers.
+  bool skeleton_is_weights = false;  ///< Deflate would then take long and gain little.
+
+  /// The descriptions of the tensors, for labelling.
+  [[nodiscard]] std::vector<TensorInfo*> infos() {
+    std::vector<TensorInfo*> result;
+    result.reserve(tensors.size());
+    for (SourceTensor& tensor : tensors) result.push_back(&tensor.info);
+    return result;
+  }
 };
+
+/// Stably, and in place.
+template <std::invocable<const TensorInfo&> KeyOf>
+void sort_tensors(std::vector<SourceTensor>& tensors, const KeyOf& key_of) {
+  std::vector<std::pair<std::invoke_result_t<KeyOf, const TensorInfo&>, std::size_t>> order;
+  order.reserve(tensors.size());
+  for (const SourceTensor& tensor : tensors) order.emplace_back(key_of(tensor.info), order.size());
+  std::ranges::sort(order);
+  for (std::size_t start = 0; start < order.size(); ++start) {
+    for (std::size_t i = start; order[i].second != i;) {  // around one cycle
+      const std::size_t from = std::exchange(order[i].second, i);
+      if (from == start) break;
+      std::swap(tensors[i], tensors[from]);
+      i = from;
+    }
+  }
+}
 
 struct ReadOptions {
   bool keep_optimizer = false;
@@ -47,15 +86,37 @@ struct RestoredFiles {
   std::vector<std::string> names;
   std::vector<std::uint64_t> sizes;
   std::function<void(std::size_t file, const ByteSink&)> write;
+
+  /// For a small file that the adapter has to look at. Throws Malformed for a large one.
+  [[nodiscard]] std::string read(std::size_t file, std::uint64_t limit) const {
+    if (file >= sizes.size() || sizes[file] > limit)
+      throw Malformed("its files do not fit its format");
+    std::string bytes;
+    bytes.reserve(sizes[file]);
+    write(file, [&](ByteSpan piece) { bytes += text_of(piece); });
+    return bytes;
+  }
 };
 
-/// An entry of adapters/table.hpp.
+inline void write_one_file(const RestoredFiles& files, Output& output) {
+  output.write_file([&](const ByteSink& sink) { files.write(0, sink); });
+}
+
+inline void write_all_files(const RestoredFiles& files, Output& output) {
+  output.write_folder(files.names, files.write);
+}
+
+/// An entry of a list in the namespace `adapters`.
 struct Adapter {
   std::string_view format;  ///< Stored in the manifest.
   std::string_view suffix;  ///< That the framework expects of a restored file; none for a folder.
+  /// The path need not exist: it may be what the names of several files start with.
   bool (*recognises)(const fs::path&);
   SourceModel (*read)(const fs::path&, const ReadOptions&);
   void (*write)(const RestoredFiles&, Output&);
+  /// For an adapter that reads no models, in place of `recognises` and `read`: turns another
+  /// program's .uniq file into one of ours.
+  std::optional<Region> (*migrate)(const Region&) = nullptr;
 };
 
 }  // namespace uniquant::detail

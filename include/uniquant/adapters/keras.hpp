@@ -1,14 +1,18 @@
 #pragma once
 
-// Keras models: a .keras ZIP, the same files in a folder, or a .weights.h5 file alone.
+/// Keras models: a .keras ZIP, the same files in a folder, a .weights.h5 file or the index of
+/// several, and the legacy .h5.
 
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "uniquant/adapters/adapter.hpp"
+#include "uniquant/adapters/keras/legacy.hpp"
 #include "uniquant/adapters/keras/weights.hpp"
+#include "uniquant/adapters/shard_index.hpp"
+#include "uniquant/io/json_writer.hpp"
 #include "uniquant/io/zip.hpp"
 
 namespace uniquant::detail::keras {
@@ -29,14 +33,15 @@ inline std::string without_compile_configs(const std::string& config, const Json
   return result.append(config, start);
 }
 
-/// Builds a model from its files, whatever holds them. `files` lists all, with their whole content.
-inline void add_files(SourceModel& model, const fs::path& path, std::vector<SourceFile> files,
-                      const Region& weights, const ReadOptions& options) {
-  SourceFile& config_file = *std::find_if(
-      files.begin(), files.end(), [](const SourceFile& file) { return file.name == config_name; });
-  if (config_file.size > max_json_size) throw file_error(path, config_name, " is over 256 MiB");
+/// Builds a model from its files, whatever holds them. It has them all, with their whole content.
+inline void split_files(SourceModel& model, const fs::path& path, const Region& weights,
+                        const ReadOptions& options) {
+  std::vector<SourceFile> files = std::exchange(model.files, {});
+  const auto config_file = std::ranges::find(files, config_name, &SourceFile::name);
+  if (config_file == files.end()) throw file_error(path, config_name, " is not a file");
+  if (config_file->size > max_json_size) throw file_error(path, config_name, " is over 256 MiB");
   std::string config;
-  config_file.skeleton([&](ByteSpan bytes) { config += text_of(bytes); });
+  config_file->skeleton([&](ByteSpan bytes) { config += text_of(bytes); });
   std::optional<JsonDocument> parsed;
   try {
     parsed.emplace(config, "compile_config");
@@ -44,26 +49,25 @@ inline void add_files(SourceModel& model, const fs::path& path, std::vector<Sour
     throw file_error(path, config_name, " is damaged: ", error.what());
   }
 
-  hdf5::Parts parts = split_weights(weights, path / weights_name, Json(*parsed), options);
-  if (!parts.left_out.empty()) config = without_compile_configs(config, *parsed);
-  config_file.size = config.size();
-  config_file.skeleton = [config = std::move(config)](const ByteSink& sink) {
-    sink(bytes_of(config));
-  };
+  WeightsReader reader(model, options);
   for (SourceFile& file : files) {
     if (!stays_inside(file.name)) {
       throw file_error(path, quote(file.name), " is no safe name for a file");
     }
     if (file.name == weights_name) {
-      parts.add_to(model, weights_name);
+      reader.add(weights, path / weights_name, weights_name);
     } else {
       model.files.push_back(std::move(file));
     }
   }
+  reader.label(path / weights_name, Json(*parsed));
+  if (model.left_out.tensors != 0) config = without_compile_configs(config, *parsed);
+  model.files[static_cast<std::size_t>(config_file - files.begin())] =
+      SourceFile::of(config_name, std::move(config));
 }
 
 inline bool is_keras_zip(const fs::path& path) {
-  if (fs::is_directory(path) || !is_zip(Region::open(path))) return false;
+  if (!is_file_that(path, is_zip)) return false;
   const std::vector<ZipMember> members = ZipReader(Region::open(path)).list();
   return find_member(members, config_name) != nullptr &&
          find_member(members, weights_name) != nullptr;
@@ -74,11 +78,9 @@ inline SourceModel read_zip(const fs::path& path, const ReadOptions& options) {
   const Region file = model.inputs.emplace_back(Region::open(path));
   const auto zip = std::make_shared<ZipReader>(file);
   const std::vector<ZipMember> members = zip->list();
-  std::vector<SourceFile> files;
-  files.reserve(members.size());
   for (const ZipMember& member : members) {
-    files.push_back({member.name, member.size,
-                     [zip, member](const ByteSink& sink) { zip->extract(member, sink); }});
+    model.files.push_back({member.name, member.size,
+                           [zip, member](const ByteSink& sink) { zip->extract(member, sink); }});
   }
   const ZipMember& weights = *find_member(members, weights_name);
   if (weights.stored) {
@@ -87,7 +89,7 @@ inline SourceModel read_zip(const fs::path& path, const ReadOptions& options) {
     };
   }
   try {
-    add_files(model, path, std::move(files), zip->region_of(weights), options);
+    split_files(model, path, zip->region_of(weights), options);
   } catch (const FileError&) {
     if (model.verify) model.verify([](ByteSpan) {});  // a wrong checksum is the better explanation
     throw;
@@ -111,44 +113,14 @@ inline bool is_keras_folder(const fs::path& path) {
          fs::exists(path / weights_name);
 }
 
-/// Keras's own files. Whatever else the folder holds is not the model's, and must not be shipped.
-inline std::vector<std::string> model_files_in(const fs::path& folder) {
-  std::vector<std::string> names;
-  const auto add_asset = [&](const fs::directory_entry& entry) {
-    const std::string name = entry.path().lexically_relative(folder).generic_string();
-    if (entry.is_symlink()) {
-      throw file_error(entry.path(),
-                       "is a link, which could lead out of the model; replace it with a copy");
-    }
-    if (valid_utf8(name) != name) throw file_error(entry.path(), "has a name that is not UTF-8");
-    if (!entry.is_directory()) names.push_back(name);
-  };
-  if (fs::is_directory(folder / "assets")) {
-    add_asset(fs::directory_entry(folder / "assets"));
-    for (const auto& entry : fs::recursive_directory_iterator(folder / "assets")) add_asset(entry);
-  }
-  std::sort(names.begin(), names.end());
-  names.insert(names.begin(), {weights_name, config_name});
-  if (fs::exists(folder / "metadata.json")) names.emplace_back("metadata.json");
-  return names;
-}
-
 inline SourceModel read_folder(const fs::path& path, const ReadOptions& options) {
   SourceModel model;
-  std::vector<SourceFile> files;
-  for (const std::string& name : model_files_in(path)) {
-    const Region file = model.inputs.emplace_back(Region::open(path / name));
-    files.push_back({name, file.size, [file](const ByteSink& sink) { file.copy_to(sink); }});
-  }
-  const auto is_other = [](const fs::directory_entry& entry) {
-    const fs::path name = entry.path().filename();
-    return name != weights_name && name != config_name && name != "metadata.json" &&
-           name != "assets";
-  };
-  if (std::any_of(fs::directory_iterator(path), fs::directory_iterator(), is_other)) {
-    model.notes.emplace_back("the folder has files that are not Keras's own, which are left out");
-  }
-  add_files(model, path, std::move(files), model.inputs.front(), options);
+  const Region weights = model.inputs.emplace_back(open_part(path / weights_name, "the weights"));
+  model.files = {SourceFile::of(weights_name, weights)};
+  SideFiles others(model, path);
+  for (const char* name : {config_name, "assets", "metadata.json"}) others.add(name);
+  others.note_others();
+  split_files(model, path, weights, options);
   return model;
 }
 
@@ -156,29 +128,79 @@ inline void write_folder(const RestoredFiles& files, Output& output) {
   // Keras opens whatever has this suffix as a ZIP file.
   const fs::path& target = output.target();
   if (target.extension() == ".keras" && !fs::is_directory(target)) return write_zip(files, output);
-  output.write_folder(files.names, files.write);
+  write_all_files(files, output);
 }
 
-inline bool is_hdf5_file(const fs::path& path) {
-  return !fs::is_directory(path) && hdf5::has_signature(Region::open(path));
-}
+inline bool is_hdf5_file(const fs::path& path) { return is_file_that(path, hdf5::has_signature); }
 
 inline SourceModel read_weights(const fs::path& path, const ReadOptions& options) {
   SourceModel model;
-  const Region file = model.inputs.emplace_back(Region::open(path));
-  split_weights(file, path, Json(), options).add_to(model, weights_name);
+  WeightsReader reader(model, options);
+  reader.add(model.inputs.emplace_back(Region::open(path)), path, weights_name);
+  reader.label(path, Json());
   model.is_ordered = false;
   return model;
 }
 
-inline void write_weights(const RestoredFiles& files, Output& output) {
-  output.write_file([&](const ByteSink& sink) { files.write(0, sink); });
+inline bool is_shard_index(const fs::path& path) {
+  return fs::is_directory(path) ? !names_ending(path, ".weights.json").empty()
+                                : ShardIndex::leads_to(path, hdf5::has_signature);
 }
 
-inline constexpr Adapter zip_adapter{"keras", ".keras", is_keras_zip, read_zip, write_zip};
-inline constexpr Adapter folder_adapter{"keras-folder", "", is_keras_folder, read_folder,
-                                        write_folder};
-inline constexpr Adapter weights_adapter{"keras-weights", ".weights.h5", is_hdf5_file, read_weights,
-                                         write_weights};
+/// Keras would look in the shards for each group that the index lists.
+inline std::string index_without_optimizers(const ShardIndex& index, const WeightsReader& reader,
+                                            const SourceModel& model) {
+  std::uint64_t size = 0;
+  for (const SourceTensor& tensor : model.tensors) size += tensor.info.size_bytes();
+  JsonWriter json;
+  json.object([&] {
+    json.key("metadata").object([&] { json.field("total_size", size); });
+    json.key("weight_map").object([&] {
+      for (const auto& [group, shards] : index.items()) {
+        if (!reader.has_left_out(group)) json.field(group, shards);
+      }
+    });
+  });
+  return json.str();
+}
+
+inline SourceModel read_shards(const fs::path& path, const ReadOptions& options) {
+  const ShardIndex index(
+      fs::is_directory(path) ? only_one(path, names_ending(path, ".weights.json")) : path);
+  SourceModel model;
+  WeightsReader reader(model, options);
+  for (const std::string& name : index.shards()) {
+    const Region shard = model.inputs.emplace_back(index.open(name));
+    reader.add(shard, shard.file->path(), name);
+  }
+  for (const auto& [group, shards] : index.items()) {
+    if (!shards.empty() && !reader.has(group) && !reader.has_left_out(group)) {
+      throw index.lacks(shards.front(), group);
+    }
+  }
+  reader.label(path, Json());
+  model.inputs.push_back(index.file());
+  model.files.push_back(
+      model.left_out.tensors == 0
+          ? SourceFile::of(index.name(), index.file())
+          : SourceFile::of(index.name(), index_without_optimizers(index, reader, model)));
+  model.is_ordered = false;
+  return model;
+}
 
 }  // namespace uniquant::detail::keras
+
+namespace uniquant::adapters {
+
+inline constexpr auto keras = [] {
+  using namespace detail::keras;  // NOLINT(google-build-using-namespace)
+  return std::to_array<detail::Adapter>({
+      {"keras", ".keras", is_keras_zip, read_zip, write_zip},
+      {"keras-folder", "", is_keras_folder, read_folder, write_folder},
+      {"keras-h5", ".h5", is_legacy, read_legacy, detail::write_one_file},
+      {"keras-weights", ".weights.h5", is_hdf5_file, read_weights, detail::write_one_file},
+      {"keras-shards", "", is_shard_index, read_shards, detail::write_all_files},
+  });
+}();
+
+}  // namespace uniquant::adapters

@@ -14,7 +14,11 @@ class ExactCodec final : public Codec {
  public:
   static constexpr std::string_view id = "exact";
 
-  explicit ExactCodec(TensorInfo tensor) : tensor_(std::move(tensor)) {}
+  explicit ExactCodec(const TensorInfo& tensor)
+      : count_(tensor.count()),
+        element_size_(tensor.element_size),
+        type_(tensor.scalar_type()),
+        read_number_(number_reader(tensor)) {}
 
   static std::shared_ptr<const Codec> read(Json /*parameters*/, const TensorInfo& tensor) {
     return std::make_shared<ExactCodec>(tensor);
@@ -25,11 +29,11 @@ class ExactCodec final : public Codec {
   void write(JsonWriter& /*json*/) const override {}
 
   [[nodiscard]] std::size_t chunk_length(std::size_t first) const override {
-    return std::min(chunk_values, tensor_.count() - first);
+    return std::min(chunk_values, count_ - first);
   }
 
   [[nodiscard]] bool accepts(Run run, std::uint64_t size) const override {
-    return size == run.count * tensor_.element_size;
+    return size == run.count * element_size_;
   }
 
   [[nodiscard]] bool encode(Run /*run*/, ByteSpan elements, const Device& /*device*/,
@@ -42,13 +46,13 @@ class ExactCodec final : public Codec {
   void decode(Run run, ByteSpan chunk, std::optional<ScalarType> type,
               const DequantizeOptions& /*options*/, const Device& /*device*/,
               std::uint8_t* elements) const override {
-    if (!type || type == tensor_.scalar_type()) {
+    if (!type || type == type_) {
       std::memcpy(elements, chunk.data(), chunk.size());
       return;
     }
-    const auto read_number = number_reader();
+    if (read_number_ == nullptr) throw OptionError("it does not hold numbers; read its bytes");
     for (std::size_t i = 0; i < run.count; ++i) {
-      write_number(*type, read_number(chunk.data() + i * tensor_.element_size),
+      write_number(*type, read_number_(chunk.data() + i * element_size_),
                    elements + i * size_of(*type));
     }
   }
@@ -76,7 +80,7 @@ class ExactCodec final : public Codec {
 
   using NumberReader = double (*)(const std::uint8_t*);
 
-  [[nodiscard]] NumberReader number_reader() const {
+  static NumberReader number_reader(const TensorInfo& tensor) {
     struct Type {
       std::string_view dtype;
       std::size_t size;
@@ -98,12 +102,15 @@ class ExactCodec final : public Codec {
         {"bool", 1, read_as<std::uint8_t>},
     }};
     for (const Type& type : types) {
-      if (type.dtype == tensor_.dtype && type.size == tensor_.element_size) return type.read;
+      if (type.dtype == tensor.dtype && type.size == tensor.element_size) return type.read;
     }
-    throw OptionError("the tensor ", quote(tensor_.name), " does not hold numbers; read its bytes");
+    return nullptr;
   }
 
-  TensorInfo tensor_;
+  std::size_t count_;
+  std::size_t element_size_;
+  std::optional<ScalarType> type_;
+  NumberReader read_number_;
 };
 
 }  // namespace uniquant::detail

@@ -6,21 +6,20 @@
 #include <string>
 #include <vector>
 
-#include "uniquant/container/manifest.hpp"
-#include "uniquant/io/checksum.hpp"
+#include "uniquant/container/manifest_reader.hpp"
 #include "uniquant/io/zip.hpp"
 
 namespace uniquant::detail {
 
 /// `payload` completes the manifest with its chunks, which is why the manifest comes last.
 inline void write_container(const ByteSink& sink, const Content& payload, const Content& skeleton,
-                            const Manifest& manifest) {
+                            const Manifest& manifest,
+                            ZipWriter::Method skeleton_method = ZipWriter::Method::Deflate) {
   ZipWriter zip(sink);
   zip.add(payload_member, std::nullopt, ZipWriter::Method::Store, payload);
-  zip.add(skeleton_member, std::nullopt, ZipWriter::Method::Deflate, skeleton);
-  const std::string json = to_json(manifest);
-  zip.add(manifest_member, json.size(), ZipWriter::Method::Deflate,
-          [&](const ByteSink& member) { member(bytes_of(json)); });
+  zip.add(skeleton_member, std::nullopt, skeleton_method, skeleton);
+  zip.add(manifest_member, std::nullopt, ZipWriter::Method::Deflate,
+          [&](const ByteSink& member) { write_manifest(manifest, member); });
   zip.finish();
 }
 
@@ -31,25 +30,26 @@ inline bool is_container(const Region& file) {
 /// An open .uniq file with a checked manifest. Threads may share it.
 class Container {
  public:
-  explicit Container(const fs::path& path) : file_(Region::open(path)) {
-    if (!is_zip(file_)) throw not_uniq();
-    ZipReader zip(file_);
+  /// `content` is what is read: the file itself, or what it has been migrated to.
+  Container(Region file, Region content) : file_(std::move(file)), content_(std::move(content)) {
+    if (!is_zip(content_)) throw not_uniq();
+    ZipReader zip(content_);
     members_ = zip.list();
     if (find_member(members_, manifest_member) == nullptr) throw not_uniq();
     try {
       if (member(manifest_member).size > max_json_size) throw Malformed("it is over 256 MiB");
-      const JsonDocument document(zip.extract(member(manifest_member)));
-      check_version(Json(document));
-      manifest_ = ManifestReader(member(payload_member).size).read(Json(document));
+      manifest_ = ManifestReader::read(zip.extract(member(manifest_member)),
+                                       [&] { return member(payload_member).size; });
       check_skeleton_size();
     } catch (const Malformed& error) {
-      throw file_error(path, manifest_member, " is damaged: ", error.what());
+      throw file_error(path(), manifest_member, " is damaged: ", error.what());
     } catch (const TooNew& error) {
-      throw file_error(path, error.what());
+      throw file_error(path(), error.what());
     }
     payload_ = zip.region_of(member(payload_member));
   }
 
+  [[nodiscard]] const Region& content() const noexcept { return content_; }
   [[nodiscard]] const Region& file() const noexcept { return file_; }
   [[nodiscard]] const fs::path& path() const noexcept { return file_.file->path(); }
   [[nodiscard]] const Manifest& manifest() const noexcept { return manifest_; }
@@ -75,8 +75,8 @@ class Container {
     read(tensor, chunk, bytes);
     try {
       tensor.codec->decode(chunk.run, bytes.span(), type, options, device, elements);
-    } catch (const OptionError&) {
-      throw;
+    } catch (const OptionError& error) {
+      throw OptionError("the tensor ", quote(tensor.info.label()), ": ", error.what());
     } catch (const DeviceError&) {
       throw;
     } catch (const Error& error) {
@@ -92,16 +92,6 @@ class Container {
 
   [[nodiscard]] FileError not_uniq() const { return file_error(path(), "is not a .uniq file"); }
 
-  void check_version(Json root) const {
-    if (!root["uniq_version"].exists() && root["quant_size"].exists()) {
-      throw file_error(path(),
-                       "was written by Uni-Quant 0.2, whose layout this release does not "
-                       "read; quantize the original model again");
-    }
-    const std::uint64_t version = root["uniq_version"].count();
-    if (version != format_version) throw TooNew("the file has format version ", version);
-  }
-
   void check_skeleton_size() const {
     std::uint64_t size = 0;
     for (const StoredFile& file : manifest_.files) size += file.size;
@@ -112,6 +102,7 @@ class Container {
   }
 
   Region file_;
+  Region content_;
   std::vector<ZipMember> members_;
   Manifest manifest_;
   Region payload_;

@@ -60,7 +60,7 @@ struct TensorInfo {
 
   /// "classifier/kernel"
   [[nodiscard]] std::string label() const {
-    return layer.empty() ? variable : layer + '/' + variable;
+    return layer.empty() || variable.empty() ? layer + variable : layer + '/' + variable;
   }
 
   [[nodiscard]] std::size_t count(Axes axes) const {
@@ -124,11 +124,28 @@ struct Place {
   friend auto operator<=>(const Place&, const Place&) = default;
 };
 
+/// Optimizer state that was left out.
+struct LeftOut {
+  std::uint64_t tensors = 0;
+  std::uint64_t bytes = 0;
+
+  void add(std::uint64_t size, std::uint64_t count = 1) {
+    tensors += count;
+    bytes += size;
+  }
+};
+
+template <class T>
+std::vector<std::size_t> indices_of(const std::vector<T>& items) {
+  std::vector<std::size_t> indices(items.size());
+  std::iota(indices.begin(), indices.end(), 0);
+  return indices;
+}
+
 /// The indices of tensors, in the order of their places.
 template <class Placed>
 std::vector<std::size_t> in_place_order(const std::vector<Placed>& tensors) {
-  std::vector<std::size_t> order(tensors.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<std::size_t> order = indices_of(tensors);
   std::sort(order.begin(), order.end(),
             [&](std::size_t a, std::size_t b) { return tensors[a].place < tensors[b].place; });
   return order;

@@ -7,8 +7,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cerrno>
 #include <cstdint>
+#include <cstring>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -29,6 +32,9 @@ using ByteSpan = std::span<const std::uint8_t>;
 /// Receives a stream of bytes, piece by piece.
 using ByteSink = std::function<void(ByteSpan)>;
 
+/// Writes the bytes of one file to a sink.
+using Content = std::function<void(const ByteSink&)>;
+
 /// How much of a stream is held at a time.
 inline constexpr std::size_t stream_piece = std::size_t{256} << 10;
 
@@ -38,6 +44,25 @@ inline ByteSpan bytes_of(std::string_view text) {
 
 inline std::string_view text_of(ByteSpan bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+/// Little-endian, as is every machine that the library runs on.
+template <std::unsigned_integral T>
+std::array<std::uint8_t, sizeof(T)> bytes_of_number(T number) {
+  return std::bit_cast<std::array<std::uint8_t, sizeof(T)>>(number);
+}
+
+/// The reverse, from the first of enough bytes.
+template <class T>
+  requires std::is_arithmetic_v<T>
+T number_in(std::string_view bytes) {
+  T number{};
+  std::memcpy(&number, bytes.data(), sizeof number);
+  return number;
+}
+
+inline fs::path folder_of(const fs::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
 }
 
 inline FileError system_error(const fs::path& path, const char* action, int code = errno) {

@@ -11,6 +11,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -51,11 +52,19 @@ class JsonDocument {
     std::size_t owner;  ///< The node of the object that has the key.
   };
 
+  /// A long list in the root object. Its objects are handed over as they are parsed, and then
+  /// forgotten.
+  struct Streamed {
+    std::string_view key;
+    std::function<void(const JsonDocument&, std::size_t node)> take;
+  };
+
   /// Also notes where the objects under the key `watched` lie, so that the text can be edited.
-  explicit JsonDocument(std::string_view text, std::string_view watched = {}) {
+  explicit JsonDocument(std::string_view text, std::string_view watched = {},
+                        const Streamed& streamed = {}) {
     rapidjson::MemoryStream bytes(text.data(), text.size());
     rapidjson::EncodedInputStream<rapidjson::UTF8<>, rapidjson::MemoryStream> stream(bytes);
-    Builder builder{{}, *this, bytes, watched};
+    Builder builder{{}, *this, bytes, watched, streamed};
     const rapidjson::ParseResult result =
         rapidjson::Reader().Parse<rapidjson::kParseNanAndInfFlag>(stream, builder);
     if (result.Code() == rapidjson::kParseErrorTermination) {
@@ -78,7 +87,11 @@ class JsonDocument {
     JsonDocument& document;
     const rapidjson::MemoryStream& bytes;
     std::string_view watched;
+    const Streamed& streamed;
     std::vector<std::size_t> open{};
+    bool at_streamed_key = false;
+    bool in_streamed_list = false;
+    std::size_t strings_before_item = 0;
     std::size_t key_end = 0;  ///< Of the node just read, if that is the watched key.
     std::size_t span_depth = 0;
 
@@ -116,14 +129,23 @@ class JsonDocument {
 
     bool Key(const char* text, unsigned size, bool copy) {
       String(text, size, copy);
+      if (open.size() == 1) {
+        at_streamed_key = streamed.take && std::string_view(text, size) == streamed.key;
+        in_streamed_list = false;
+      }
       if (span_depth == 0 && std::string_view(text, size) == watched) key_end = bytes.Tell();
       return true;
     }
 
-    bool StartArray() { return start(); }
+    bool StartArray() {
+      if (open.size() == 1) in_streamed_list = at_streamed_key;
+      return start();
+    }
+
     bool EndArray(unsigned /*size*/) { return end<Array>(); }
 
     bool StartObject() {
+      if (open.size() == 2) strings_before_item = document.strings_.size();
       if (key_end != 0) {
         document.spans_.push_back({key_end, 0, open.back()});
         span_depth = open.size() + 1;
@@ -136,7 +158,14 @@ class JsonDocument {
         document.spans_.back().end = bytes.Tell();
         span_depth = 0;
       }
-      return end<Object>();
+      const std::size_t node = open.back();
+      end<Object>();
+      if (in_streamed_list && open.size() == 2) {
+        streamed.take(document, node);
+        document.nodes_.resize(node);
+        document.strings_.resize(strings_before_item);
+      }
+      return true;
     }
   };
   // NOLINTEND(readability-identifier-naming)

@@ -7,6 +7,7 @@
 #include <charconv>
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,24 +24,38 @@ struct Statistic {
 /// Writes indented JSON in ASCII, so that it is as harmless on a terminal as in a file.
 class JsonWriter {
  public:
-  JsonWriter() {
+  using Sink = std::function<void(std::string_view)>;
+
+  /// A sink gets the text as it grows, until `finish`.
+  explicit JsonWriter(Sink sink = {}) : sink_(std::move(sink)) {
     writer_.SetIndent(' ', 1);
     writer_.SetFormatOptions(rapidjson::kFormatSingleLineArray);
   }
 
+  /// Without a sink.
   [[nodiscard]] std::string str() const { return std::string(buffer_.GetString()) + '\n'; }
 
-  JsonWriter& key(const char* name) {
-    writer_.Key(name);
+  void finish() {
+    buffer_.Put('\n');
+    flush();
+  }
+
+  JsonWriter& key(std::string_view name) {
+    value(name);
     return *this;
   }
 
   template <class T>
-  void field(const char* name, const T& content) {
+  void field(std::string_view name, const T& content) {
     key(name).value(content);
   }
 
   void value(std::string_view text) {
+    if (std::ranges::all_of(text, is_plain_ascii)) {
+      writer_.String(text.empty() ? "" : text.data(),
+                     static_cast<rapidjson::SizeType>(text.size()));
+      return;
+    }
     const std::string valid = valid_utf8(text);
     rapidjson::StringBuffer quoted;
     rapidjson::Writer<rapidjson::StringBuffer, rapidjson::UTF8<>, rapidjson::ASCII<>>(quoted)
@@ -80,6 +95,7 @@ class JsonWriter {
     writer_.StartObject();
     members();
     writer_.EndObject();
+    if (sink_ && buffer_.GetSize() > held_size) flush();
   }
 
   template <std::invocable Items>
@@ -105,6 +121,14 @@ class JsonWriter {
   }
 
  private:
+  static constexpr std::size_t held_size = std::size_t{64} << 10;
+
+  void flush() {
+    sink_({buffer_.GetString(), buffer_.GetSize()});
+    buffer_.Clear();
+  }
+
+  Sink sink_;
   rapidjson::StringBuffer buffer_;
   rapidjson::PrettyWriter<rapidjson::StringBuffer> writer_{buffer_};
 };

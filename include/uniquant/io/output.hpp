@@ -65,9 +65,6 @@ class FileWriter {
   off_t started_ = 0;
 };
 
-/// Writes the bytes of one file to a sink.
-using Content = std::function<void(const ByteSink&)>;
-
 struct OutputRules {
   bool overwrite = false;
   /// What the output is made from. These are never replaced, and new files get the permissions of
@@ -119,20 +116,23 @@ class Output {
     }
   }
 
+  /// Counts a file of the target folder as replaced by nothing.
+  void remove_from_folder(const std::string& name) {
+    check_replaceable(target_ / name);
+    if (fs::exists(status_of(target_ / name))) obsolete_.push_back(target_ / name);
+  }
+
   void commit() {
     if (new_folder_) {
       for (const fs::path& folder : new_folders_) sync_folder(folder);
       return publish(stage_ / "folder", target_);
     }
     for (const auto& [staged, target] : files_) create_folders(folder_of(target));
+    for (const fs::path& path : obsolete_) fs::remove(path);
     for (const auto& [staged, target] : files_) publish(staged, target);
   }
 
  private:
-  static fs::path folder_of(const fs::path& path) {
-    return path.has_parent_path() ? path.parent_path() : ".";
-  }
-
   static fs::file_status status_of(const fs::path& path) {
     std::error_code ignored;  // a path that cannot be examined fails when it is written
     return fs::status(path, ignored);
@@ -209,6 +209,7 @@ class Output {
   bool new_folder_ = false;
   std::vector<fs::path> new_folders_;  ///< Innermost first.
   std::vector<std::pair<fs::path, fs::path>> files_;
+  std::vector<fs::path> obsolete_;
 };
 
 }  // namespace uniquant::detail

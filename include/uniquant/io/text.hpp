@@ -23,7 +23,10 @@ constexpr bool controls_terminal(unsigned code) noexcept {
          (code >= 0x2066 && code <= 0x2069);
 }
 
+constexpr bool is_plain_ascii(char c) noexcept { return c >= ' ' && c <= '~'; }
+
 inline std::string escape(std::string_view bytes, bool controls_too) {
+  if (std::ranges::all_of(bytes, is_plain_ascii)) return std::string(bytes);
   std::string result;
   while (!bytes.empty()) {
     rapidjson::MemoryStream stream(bytes.data(), bytes.size());
@@ -49,6 +52,11 @@ inline std::string lower_case(std::string_view name) {
   std::string result(name);
   for (char& c : result) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   return result;
+}
+
+/// In any letter case.
+inline bool has_suffix(std::string_view name, std::string_view suffix) {
+  return lower_case(name).ends_with(suffix);
 }
 
 }  // namespace detail

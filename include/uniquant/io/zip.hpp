@@ -122,8 +122,10 @@ class ZipReader {
     close();
   }
 
+  /// For a member whose size has been checked.
   std::string extract(const ZipMember& member) {
     std::string content;
+    content.reserve(member.size);
     extract(member, [&](ByteSpan bytes) { content += text_of(bytes); });
     return content;
   }

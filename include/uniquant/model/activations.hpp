@@ -22,19 +22,13 @@ inline constexpr std::size_t samples_per_batch = 32;
 inline Range observe_samples(const safetensors::Entry& entry, const CalibrationMethod& method,
                              ProgressMeter& meter) {
   const auto bad = [&](const char* problem) {
-    return file_error(entry.bytes.file->path(), "the samples of ", quote(entry.name), " ", problem);
+    return file_error(entry.bytes.file->path(), "the samples of ", quote(entry.info.name), " ",
+                      problem);
   };
-  static const std::map<std::string, ScalarType> types{{"BF16", ScalarType::BFloat16},
-                                                       {"F16", ScalarType::Float16},
-                                                       {"F32", ScalarType::Float32},
-                                                       {"F64", ScalarType::Float64}};
-  const auto found = types.find(entry.dtype);
-  if (found == types.end()) throw bad("are not floating-point numbers");
-  const ScalarType type = found->second;
-  const TensorInfo info{"", "", "", Role::Unknown, "", size_of(type), entry.shape, {}};
-  if (!has_sane_size(info) || info.size_bytes() != entry.bytes.size) {
-    throw bad("do not fit their shape");
-  }
+  const TensorInfo& info = entry.info;
+  const std::optional<ScalarType> floating = info.scalar_type();
+  if (!floating) throw bad("are not floating-point numbers");
+  const ScalarType type = *floating;
   if (info.count() == 0) throw bad("are empty");
 
   const bool averages =
@@ -93,13 +87,13 @@ inline LayerRanges input_ranges(const ModelOptions& options, const Settings& set
       safetensors::list(Region::open(options.calibration_data));
   if (entries.empty()) throw file_error(options.calibration_data, "holds no samples");
   for (const safetensors::Entry& entry : entries) {
-    for_kernels(entry.name, "the calibration data", [&](const TensorInfo& kernel) {
+    for_kernels(entry.info.name, "the calibration data", [&](const TensorInfo& kernel) {
       const bool is_dense =
           kernel.shape.size() == 2 && kernel.channel_axes == Axes{1, 2} && !kernel.is_guess();
-      if (is_dense && entry.shape.size() > 1 && entry.shape.back() != kernel.shape[0]) {
-        throw file_error(options.calibration_data, "the samples of ", quote(entry.name), " have ",
-                         entry.shape.back(), " values each, but the layer has ", kernel.shape[0],
-                         " inputs");
+      if (is_dense && entry.info.shape.size() > 1 && entry.info.shape.back() != kernel.shape[0]) {
+        throw file_error(options.calibration_data, "the samples of ", quote(entry.info.name),
+                         " have ", entry.info.shape.back(), " values each, but the layer has ",
+                         kernel.shape[0], " inputs");
       }
       return observe_samples(entry, settings.recipe_for(kernel.layer).calibration, meter);
     });

@@ -5,13 +5,14 @@
 
 #include <atomic>
 #include <cstdint>
-#include <numeric>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "uniquant/adapters/adapter.hpp"
 #include "uniquant/container/container.hpp"
 #include "uniquant/model/activations.hpp"
+#include "uniquant/model/duplicates.hpp"
 #include "uniquant/model/pipeline.hpp"
 #include "uniquant/model/policy.hpp"
 
@@ -26,18 +27,15 @@ class ModelEncoder {
     source_ = adapter.read(path, {options.keep_optimizer});
     manifest_.format = adapter.format;
     manifest_.notes = source_.notes;
-    manifest_.source_fingerprints = {fingerprint(source_.inputs.front())};
     for (const Region& input : source_.inputs) manifest_.source_bytes += input.size;
-    for (const TensorInfo& tensor : source_.left_out) {
-      manifest_.left_out = {manifest_.left_out.tensors + 1,
-                            manifest_.left_out.bytes + tensor.size_bytes()};
-    }
+    manifest_.left_out = source_.left_out;
     for (const SourceFile& file : source_.files) manifest_.files.push_back({file.name, file.size});
     manifest_.origin = {config, options.precision, std::nullopt};
     plan(Settings(config, source_));
+    take_fingerprints();
   }
 
-  [[nodiscard]] const Manifest& manifest() const noexcept { return manifest_; }
+  [[nodiscard]] Manifest manifest() && { return std::move(manifest_); }
 
   /// Returns the size of the file. A dry run only counts it.
   std::uint64_t save(const fs::path& target) {
@@ -63,7 +61,9 @@ class ModelEncoder {
     const LayerRanges ranges = input_ranges(options_, settings, source_.tensors, meter);
     if (const auto note = settings.note()) manifest_.notes.push_back(*note);
     const Planner planner(workers_, meter);
+    const std::vector<TensorGroup> duplicates = find_duplicates(source_.tensors, meter);
     std::vector<std::size_t> open;
+    manifest_.tensors.reserve(source_.tensors.size());
     for (const SourceTensor& tensor : source_.tensors) {
       Recipe recipe = settings.recipe_for(tensor.info.layer);
       const bool is_mixed = options_.precision == QuantizationPrecision::Mixed &&
@@ -77,6 +77,7 @@ class ModelEncoder {
     if (options_.precision == QuantizationPrecision::Mixed) {
       widen_until_good(std::move(open), settings, planner);
     }
+    for (const TensorGroup& equal : duplicates) store_once(manifest_.tensors, equal);
     assign_activations(manifest_.tensors, settings, ranges);
   }
 
@@ -120,7 +121,8 @@ class ModelEncoder {
           [this](const ByteSink& skeleton) {
             for (const SourceFile& file : source_.files) file.skeleton(skeleton);
           },
-          manifest_);
+          manifest_,
+          source_.skeleton_is_weights ? ZipWriter::Method::Store : ZipWriter::Method::Deflate);
     };
     if (options_.dry_run) {
       write([](ByteSpan) {});
@@ -136,21 +138,31 @@ class ModelEncoder {
     return size;
   }
 
-  [[nodiscard]] std::vector<std::size_t> all_tensors() const {
-    std::vector<std::size_t> indices(manifest_.tensors.size());
-    std::iota(indices.begin(), indices.end(), 0);
+  /// Those with a payload of their own.
+  [[nodiscard]] std::vector<std::size_t> originals() const {
+    std::vector<std::size_t> indices = indices_of(manifest_.tensors);
+    std::erase_if(indices, [&](std::size_t i) { return manifest_.tensors[i].same_as.has_value(); });
     return indices;
   }
 
   void cut_into_chunks() {
     for (StoredTensor& tensor : manifest_.tensors) {
-      tensor.chunks.clear();
+      tensor.cut_into_chunks();
       tensor.error.reset();
-      for (std::size_t first = 0; first < tensor.info.count();
-           first += tensor.chunks.back().run.count) {
-        tensor.chunks.push_back({{first, tensor.codec->chunk_length(first)}, 0, 0, {}});
-      }
     }
+  }
+
+  /// Of the files that lose precision. Another may equal its restored copy, which can be replaced.
+  void take_fingerprints() {
+    std::set<const File*> lossy;
+    for (std::size_t i = 0; i < source_.tensors.size(); ++i) {
+      if (manifest_.tensors[i].codec->is_lossy()) lossy.insert(source_.tensors[i].bytes.file.get());
+    }
+    std::vector<std::string>& fingerprints = manifest_.source_fingerprints;
+    for (const Region& input : source_.inputs) {
+      if (lossy.contains(input.file.get())) fingerprints.push_back(fingerprint(input));
+    }
+    if (fingerprints.empty()) fingerprints.push_back(fingerprint(source_.inputs.front()));
   }
 
   // The source's checksum is serial, so one thread checks it while the others encode.
@@ -201,7 +213,7 @@ class ModelEncoder {
     ProgressMeter meter(options_.progress, tensors);
     meter.advance(0);
     for_each_chunk(
-        tensors, all_tensors(), workers_, meter,
+        tensors, originals(), workers_, meter,
         [&](ChunkId id, Workspace& workspace) {
           if (stopped) throw Stopped();
           if (!encode(id, workspace)) throw Unencodable();
@@ -220,6 +232,11 @@ class ModelEncoder {
             tensor.error = tensor.error.value_or(ErrorStats{}) += workspace.error;
           }
         });
+    for (StoredTensor& tensor : tensors) {
+      if (!tensor.same_as) continue;
+      tensor.error = tensors[*tensor.same_as].error;
+      meter.advance(tensor.info.size_bytes());
+    }
   }
 
   /// The errors that the chosen tensors would have; none for one that its codec cannot hold.
@@ -249,7 +266,8 @@ class ModelEncoder {
   }
 
   void keep_unencodable_exact() {
-    const std::vector<std::optional<ErrorStats>> errors = try_encoding(all_tensors());
+    const std::vector<std::optional<ErrorStats>> errors =
+        try_encoding(indices_of(manifest_.tensors));
     for (std::size_t i = 0; i < errors.size(); ++i) {
       StoredTensor& tensor = manifest_.tensors[i];
       if (!errors[i]) {

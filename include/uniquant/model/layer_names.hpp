@@ -44,13 +44,14 @@ class LayerNames {
     }
   }
 
-  /// A name covers the layers nested in it. Throws an OptionError, about `where`, if none matches.
+  /// A name covers the layers nested in it, after a slash or a dot. Throws an OptionError, about
+  /// `where`, if none matches.
   [[nodiscard]] LayerSet matching(const std::string& pattern, std::string_view where) const {
     const auto globs = [](const std::string& glob, const std::string& name) {
       return fnmatch(glob.c_str(), name.c_str(), 0) == 0;
     };
     LayerSet found = those([&](const std::string& name) {
-      return name == pattern || name.starts_with(pattern + '/');
+      return name == pattern || name.starts_with(pattern + '/') || name.starts_with(pattern + '.');
     });
     if (found.empty() && pattern == "output" && !names_.empty()) {
       if (!is_ordered_ && names_.size() > 1) {
@@ -60,10 +61,11 @@ class LayerNames {
       }
       found = {last_};
     }
-    for (const std::string& glob : {pattern, "*/" + pattern}) {
+    for (const std::string& glob : {pattern, "*[/.]" + pattern}) {
       if (found.empty()) {
-        found = those(
-            [&](const std::string& name) { return globs(glob, name) || globs(glob + "/*", name); });
+        found = those([&](const std::string& name) {
+          return globs(glob, name) || globs(glob + "[/.]*", name);
+        });
       }
     }
     if (found.empty()) throw unknown(pattern, where);

@@ -5,22 +5,21 @@
 #include <string>
 #include <string_view>
 
-#include "uniquant/io/file.hpp"
+#include "uniquant/adapters/folder.hpp"
 
 namespace uniquant::detail {
 
-inline bool has_suffix(std::string_view name, std::string_view suffix) {
-  return lower_case(name).ends_with(suffix);
-}
-
 /// Only known suffixes go, so that `net.v1` and `net.v2` stay apart.
 inline std::string without_suffix(const std::string& name) {
-  for (const std::string_view suffix : {".weights.h5", ".keras", ".h5", ".hdf5", ".uniq"}) {
+  for (const std::string_view suffix :
+       {".weights.h5", ".weights.json", ".keras", ".h5", ".hdf5", ".safetensors",
+        ".safetensors.index.json", ".index", ".meta", ".pb", ".uniq"}) {
     if (name.size() > suffix.size() && has_suffix(name, suffix)) {
       return name.substr(0, name.size() - suffix.size());
     }
   }
-  return name;
+  return is_shard_suffix(fs::path(name).extension().string()) ? fs::path(name).stem().string()
+                                                              : name;
 }
 
 /// A path whose last part is its name: not "net/" or ".".

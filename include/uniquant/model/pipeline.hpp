@@ -3,6 +3,7 @@
 // Working on chunks in parallel, with their results taken in order and memory bounded.
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <cstddef>
@@ -34,6 +35,11 @@ struct Workspace {
 /// memory.
 inline constexpr std::size_t memory_budget = std::size_t{64} << 20;
 
+/// Handing over to another thread takes longer than a small chunk does, so those go several at
+/// once.
+inline constexpr std::size_t small_chunk = std::size_t{16} << 10;
+inline constexpr std::size_t chunks_per_turn = 32;
+
 /// Reports progress, and turns a refusal into an exception.
 class ProgressMeter {
  public:
@@ -59,16 +65,24 @@ template <std::invocable<ChunkId, Workspace&> Work, std::invocable<ChunkId, Work
 void for_each_chunk(const std::vector<StoredTensor>& tensors, std::span<const std::size_t> chosen,
                     const Workers& workers, ProgressMeter& meter, const Work& work,
                     const Take& take) {
-  std::vector<ChunkId> chunks;
-  std::size_t largest = 1;
   const auto bytes_in = [&](ChunkId id) {
     return tensors[id.tensor].chunks[id.chunk].run.count * tensors[id.tensor].info.element_size;
   };
+  std::vector<ChunkId> chunks;
+  std::vector<std::size_t> turns;  // where each starts
+  std::size_t largest = small_chunk * chunks_per_turn;
   for (const std::size_t tensor : chosen) {
     for (std::size_t chunk = 0; chunk < tensors[tensor].chunks.size(); ++chunk) {
-      largest = std::max(largest, bytes_in(chunks.emplace_back(ChunkId{tensor, chunk})));
+      const std::size_t size = bytes_in({tensor, chunk});
+      const bool joins = !chunks.empty() &&
+                         std::max(size, bytes_in(chunks.back())) <= small_chunk &&
+                         chunks.size() - turns.back() < chunks_per_turn;
+      if (!joins) turns.push_back(chunks.size());
+      chunks.push_back({tensor, chunk});
+      largest = std::max(largest, size);
     }
   }
+  turns.push_back(chunks.size());
 
   std::atomic<std::size_t> next = 0;
   std::mutex mutex;
@@ -86,15 +100,18 @@ void for_each_chunk(const std::vector<StoredTensor>& tensors, std::span<const st
     turn_changed.wait(lock, [&] { return failed || turn == i; });
     return !failed;
   };
-  const Workers team = workers.at_most(std::min(chunks.size(), memory_budget / (3 * largest)));
+  const Workers team = workers.at_most(std::min(turns.size() - 1, memory_budget / (3 * largest)));
   team.for_each(team.count(), [&](std::size_t) {
-    Workspace workspace;
+    std::array<Workspace, chunks_per_turn> workspaces;
     try {
-      for (std::size_t i = next++; i < chunks.size(); i = next++) {
-        work(chunks[i], workspace);
+      for (std::size_t i = next++; i + 1 < turns.size(); i = next++) {
+        const auto own = std::span(chunks).subspan(turns[i], turns[i + 1] - turns[i]);
+        for (std::size_t k = 0; k < own.size(); ++k) work(own[k], workspaces[k]);
         if (!await_turn(i)) return;
-        take(chunks[i], workspace);
-        meter.advance(bytes_in(chunks[i]));
+        for (std::size_t k = 0; k < own.size(); ++k) {
+          take(own[k], workspaces[k]);
+          meter.advance(bytes_in(own[k]));
+        }
         pass_turn(false);
       }
     } catch (...) {

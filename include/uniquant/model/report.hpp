@@ -20,12 +20,13 @@ struct TensorReport : TensorInfo {
   std::optional<ScalarType> stored_type;               ///< Of a cast.
   std::optional<QuantizationGranularity> granularity;  ///< Unless that is one scale for each pack.
   std::optional<Activations> activations;              ///< Of a kernel.
+  std::optional<std::string> same_as;  ///< The name of an equal tensor, which is stored for both.
 };
 
 struct Report {
   std::filesystem::path source;  ///< Empty if the report was read from a .uniq file.
   std::filesystem::path output;  ///< The .uniq file; empty if a model was only inspected.
-  std::string format;            ///< "keras", "keras-folder" or "keras-weights".
+  std::string format;            ///< "keras", "tf-checkpoint", "safetensors", ...
   std::uint64_t source_bytes = 0;
   std::uint64_t output_bytes = 0;
   std::uint64_t left_out_tensors = 0;  ///< Of optimizer state.
@@ -36,11 +37,11 @@ struct Report {
   std::optional<QuantizationPrecision> precision;
   std::optional<float> min_sqnr;  ///< Of the precision Mixed.
 
-  /// The elements of all tensors but optimizer state.
+  /// The elements of all tensors but optimizer state and copies.
   [[nodiscard]] std::uint64_t parameters() const {
     std::uint64_t count = 0;
     for (const TensorReport& tensor : tensors) {
-      count += tensor.role == Role::Optimizer ? 0 : tensor.count();
+      count += tensor.role == Role::Optimizer || tensor.same_as ? 0 : tensor.count();
     }
     return count;
   }
@@ -55,7 +56,8 @@ struct Report {
 
 /// The report as `uniquant --json` prints it. See docs/cli.md.
 [[nodiscard]] inline std::string to_json(const Report& report) {
-  detail::JsonWriter json;
+  std::string result;
+  detail::JsonWriter json([&](std::string_view text) { result += text; });
   const auto write_tensor = [&](const TensorReport& tensor) {
     detail::write_info(json, tensor);
     json.field("codec", tensor.codec);
@@ -63,6 +65,7 @@ struct Report {
     if (tensor.stored_type) json.field("stored_type", name_of(*tensor.stored_type));
     detail::write_usage(json, tensor.granularity, tensor.activations);
     json.field("reason", tensor.reason);
+    if (tensor.same_as) json.field("same_as", *tensor.same_as);
     json.field("source_bytes", tensor.size_bytes());
     if (!report.output.empty()) json.field("stored_bytes", tensor.stored_bytes);
     if (!tensor.error) return;
@@ -87,7 +90,8 @@ struct Report {
     detail::write_origin(json, {report.config, report.precision, report.min_sqnr});
     json.key("tensors").objects(report.tensors, write_tensor);
   });
-  return json.str();
+  json.finish();
+  return result;
 }
 
 namespace detail {
@@ -106,12 +110,21 @@ inline Report report_of(const Manifest& manifest, const fs::path& source, const 
                 manifest.origin.config,
                 manifest.origin.precision,
                 manifest.origin.min_sqnr};
+  report.tensors.reserve(manifest.tensors.size());
   for (const StoredTensor& tensor : manifest.tensors) {
     std::uint64_t size = 0;
-    for (const Chunk& chunk : tensor.chunks) size += chunk.size;
-    report.tensors.push_back({tensor.info, std::string(tensor.codec->name()),
-                              tensor.codec->format(), tensor.reason, size, tensor.error,
-                              tensor.codec->stored_type(), tensor.granularity, tensor.activations});
+    for (const Chunk& chunk : tensor.chunks) size += tensor.same_as ? 0 : chunk.size;
+    report.tensors.push_back({tensor.info,
+                              std::string(tensor.codec->name()),
+                              tensor.codec->format(),
+                              tensor.reason,
+                              size,
+                              tensor.error,
+                              tensor.codec->stored_type(),
+                              tensor.granularity,
+                              tensor.activations,
+                              {}});
+    if (tensor.same_as) report.tensors.back().same_as = manifest.tensors[*tensor.same_as].info.name;
   }
   return report;
 }

@@ -7,6 +7,7 @@
 
 #include "uniquant/adapters/adapter.hpp"
 #include "uniquant/container/container.hpp"
+#include "uniquant/io/safetensors.hpp"
 #include "uniquant/model/pipeline.hpp"
 
 namespace uniquant::detail {
@@ -21,7 +22,7 @@ class ModelRestorer {
         device_(std::move(device)),
         workers_(options.threads, options.pool),
         meter_(progress, manifest_.tensors),
-        skeleton_(container.file()) {
+        skeleton_(container.content()) {
     skeleton_.open(container.member(skeleton_member));
   }
 
@@ -32,11 +33,34 @@ class ModelRestorer {
       files.names.push_back(file.name);
       files.sizes.push_back(file.size);
     }
-    Output output(target, {overwrite, {container_.file()}, [this](const fs::path& path) {
-                             protect_sources(path);
-                           }});
-    adapter.write(files, output);
+    Output output(target, rules(overwrite));
+    try {
+      adapter.write(files, output);
+    } catch (const Malformed& error) {
+      throw damaged(error);
+    }
     skeleton_.close();
+    output.commit();
+  }
+
+  /// Writes the tensors alone, whatever the model's format is.
+  void export_safetensors(const fs::path& target, bool overwrite) {
+    // The widest first, so that each is aligned.
+    std::vector<std::size_t> order = indices_of(manifest_.tensors);
+    std::ranges::stable_sort(order, std::greater(),
+                             [&](std::size_t i) { return manifest_.tensors[i].info.element_size; });
+    std::vector<const TensorInfo*> infos;
+    infos.reserve(order.size());
+    for (const std::size_t i : order) infos.push_back(&manifest_.tensors[i].info);
+    Output output(target, rules(overwrite));
+    output.write_file([&](const ByteSink& sink) {
+      try {
+        safetensors::write_header(infos, Json(first_header())[safetensors::metadata_key], sink);
+      } catch (const Malformed& error) {
+        throw damaged(error);
+      }
+      decode(order, [&](ChunkId, ByteSpan elements) { sink(elements); });
+    });
     output.commit();
   }
 
@@ -49,6 +73,44 @@ class ModelRestorer {
   }
 
  private:
+  [[nodiscard]] OutputRules rules(bool overwrite) const {
+    return {
+        overwrite, {container_.file()}, [this](const fs::path& path) { protect_sources(path); }};
+  }
+
+  [[nodiscard]] FileError damaged(const Malformed& error) const {
+    return file_error(container_.path(), "is damaged: ", error.what());
+  }
+
+  /// The header of the model's first file, if that is in safetensors; otherwise an empty one.
+  JsonDocument first_header() {
+    std::string bytes;
+    const auto read = [&](std::uint64_t size) {
+      skeleton_.copy_to([&](ByteSpan piece) { bytes += text_of(piece); }, size);
+    };
+    read(std::min(safetensors::length_size + 1, container_.member(skeleton_member).size));
+    const std::uint64_t length = safetensors::header_length(bytes);
+    if (length == 0 || !manifest_.format.starts_with("safetensors")) return JsonDocument("{}");
+    read(length - 1);
+    return JsonDocument(std::string_view(bytes).substr(safetensors::length_size));
+  }
+
+  /// Hands over the chunks of some tensors, in order.
+  void decode(std::span<const std::size_t> chosen,
+              const std::function<void(ChunkId, ByteSpan)>& take) {
+    meter_.advance(0);
+    for_each_chunk(
+        manifest_.tensors, chosen, workers_, meter_,
+        [&](ChunkId id, Workspace& workspace) {
+          const StoredTensor& tensor = manifest_.tensors[id.tensor];
+          const Chunk& chunk = tensor.chunks[id.chunk];
+          workspace.decoded.reset(chunk.run.count * tensor.info.element_size);
+          container_.decode(tensor, chunk, std::nullopt, options_, device_, workspace.encoded,
+                            workspace.decoded.data());
+        },
+        [&](ChunkId id, Workspace& workspace) { take(id, workspace.decoded.span()); });
+  }
+
   void protect_sources(const fs::path& path) const {
     const auto& sources = manifest_.source_fingerprints;
     if (std::find(sources.begin(), sources.end(), fingerprint(Region::open(path))) !=
@@ -65,24 +127,15 @@ class ModelRestorer {
       ++next_tensor_;
     }
     std::uint64_t written = 0;
-    meter_.advance(0);
-    for_each_chunk(
-        tensors, std::span(order_).subspan(first, next_tensor_ - first), workers_, meter_,
-        [&](ChunkId id, Workspace& workspace) {
-          const StoredTensor& tensor = tensors[id.tensor];
-          const Chunk& chunk = tensor.chunks[id.chunk];
-          workspace.decoded.reset(chunk.run.count * tensor.info.element_size);
-          container_.decode(tensor, chunk, std::nullopt, options_, device_, workspace.encoded,
-                            workspace.decoded.data());
-        },
-        [&](ChunkId id, Workspace& workspace) {
-          if (id.chunk == 0) {
-            skeleton_.copy_to(sink, tensors[id.tensor].place.offset - written);
-            written = tensors[id.tensor].place.offset;
-          }
-          sink(workspace.decoded.span());
-          written += workspace.decoded.size();
-        });
+    decode(std::span(order_).subspan(first, next_tensor_ - first),
+           [&](ChunkId id, ByteSpan elements) {
+             if (id.chunk == 0) {
+               skeleton_.copy_to(sink, tensors[id.tensor].place.offset - written);
+               written = tensors[id.tensor].place.offset;
+             }
+             sink(elements);
+             written += elements.size();
+           });
     skeleton_.copy_to(sink, manifest_.files[file].size - written);
   }
 

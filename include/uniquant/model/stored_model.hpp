@@ -21,11 +21,6 @@ namespace uniquant {
 /// A tensor is named by its `name` ("layers/dense/vars/0") or its `label()` ("classifier/kernel").
 class Model {
  public:
-  explicit Model(const std::filesystem::path& path, const DequantizeOptions& options = {})
-      : state_(std::make_shared<State>(path)),
-        options_(options),
-        workers_(options.threads, options.pool) {}
-
   [[nodiscard]] const Report& report() const noexcept { return state_->report; }
   [[nodiscard]] const std::vector<TensorReport>& tensors() const noexcept {
     return report().tensors;
@@ -86,12 +81,18 @@ class Model {
   [[nodiscard]] const std::filesystem::path& saved_path() const noexcept { return saved_path_; }
 
  private:
-  friend Model dequantize_save(const std::filesystem::path& path, const SaveOptions& options);
+  friend class ModelFormats;
+
+  Model(detail::Container container, const DequantizeOptions& options)
+      : state_(std::make_shared<State>(std::move(container))),
+        options_(options),
+        workers_(options.threads, options.pool) {}
 
   struct State {
-    explicit State(const std::filesystem::path& path)
-        : container(path),
-          report(detail::report_of(container.manifest(), {}, path, container.file().size)) {
+    explicit State(detail::Container opened)
+        : container(std::move(opened)),
+          report(detail::report_of(container.manifest(), {}, container.path(),
+                                   container.file().size)) {
       for (std::size_t i = 0; i < report.tensors.size(); ++i) {
         names.emplace(report.tensors[i].name, i);
         labels.emplace(report.tensors[i].label(), i);
@@ -100,7 +101,7 @@ class Model {
 
     detail::Container container;
     Report report;
-    std::map<std::string, std::size_t, std::less<>> names;
+    std::map<std::string_view, std::size_t> names;
     std::multimap<std::string, std::size_t, std::less<>> labels;
   };
 
@@ -150,7 +151,7 @@ class Model {
     });
   }
 
-  std::shared_ptr<const State> state_;
+  std::shared_ptr<State> state_;  ///< Never changed while it is shared.
   DequantizeOptions options_;
   detail::Workers workers_;
   std::filesystem::path saved_path_;

@@ -136,14 +136,19 @@ class Attribute {
 #endif
   }
 
-  /// Empty unless it is one string.
-  [[nodiscard]] std::string text() const {
-    if (count_ != 1 || H5Tget_class(type_) != H5T_STRING) return {};
-    const char* characters = value_.data();
-    if (H5Tis_variable_str(type_) > 0) {
-      std::memcpy(static_cast<void*>(&characters), value_.data(), sizeof characters);
+  /// Empty unless it holds strings.
+  [[nodiscard]] std::vector<std::string> texts() const {
+    std::vector<std::string> result;
+    if (H5Tget_class(type_) != H5T_STRING) return result;
+    const std::size_t size = H5Tget_size(type_);
+    const bool are_pointers = H5Tis_variable_str(type_) > 0;
+    for (std::size_t i = 0; i < count_; ++i) {
+      const char* start = &value_[i * size];
+      if (are_pointers) std::memcpy(static_cast<void*>(&start), start, sizeof start);
+      if (start == nullptr) start = "";
+      result.emplace_back(start, are_pointers ? std::strlen(start) : ::strnlen(start, size));
     }
-    return characters == nullptr ? "" : characters;
+    return result;
   }
 
   void copy_to(hid_t object, const char* name) const {
@@ -159,8 +164,14 @@ class Attribute {
   std::vector<char> value_;
 };
 
+inline std::vector<std::string> texts_attribute(hid_t object, const char* name) {
+  return H5Aexists(object, name) > 0 ? Attribute(object, name).texts() : std::vector<std::string>();
+}
+
+/// Empty unless it is one string.
 inline std::string text_attribute(hid_t object, const char* name) {
-  return H5Aexists(object, name) > 0 ? Attribute(object, name).text() : "";
+  std::vector<std::string> texts = texts_attribute(object, name);
+  return texts.size() == 1 ? std::move(texts.front()) : "";
 }
 
 inline void copy_attributes(hid_t from, hid_t to) {

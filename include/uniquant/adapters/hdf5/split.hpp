@@ -1,65 +1,23 @@
 #pragma once
 
 // Taking an HDF5 file apart into its tensors and a skeleton.
-//
-// The skeleton is a new file with the same groups, attributes and datasets, in which the datasets
-// have room but were never written. Restoring is then only filling the holes, without HDF5. Unlike
-// a copy with parts deleted, it has no dead space, and nothing of what was left out.
+// The skeleton is a new file with the same groups, attributes and datasets. Unlike a copy with
+// parts deleted, it has no dead space, and nothing of what was left out.
 
 #include <algorithm>
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "uniquant/adapters/adapter.hpp"
-#include "uniquant/adapters/hdf5/driver.hpp"
+#include "uniquant/adapters/hdf5/skeleton.hpp"
 
 namespace uniquant::detail::hdf5 {
 
 /// Limits far above real models. Deflate shrinks by at most 1,032.
 inline constexpr int max_depth = 256;
 inline constexpr std::uint64_t max_expansion = 2000;
-
-struct Parts {
-  std::vector<SourceTensor> tensors;  ///< Only their names, types and shapes are set.
-  std::vector<TensorInfo> left_out;
-  std::map<std::string, std::string> groups;  ///< The path of each, and its attribute "name".
-  std::size_t string_datasets = 0;            ///< These are in the skeleton.
-  std::shared_ptr<Storage> skeleton = std::make_shared<Storage>();
-
-  /// Moves the skeleton into the model as a file, with the tensors placed in it.
-  void add_to(SourceModel& model, std::string name) {
-    std::vector<std::pair<std::uint64_t, std::uint64_t>> pieces;
-    std::uint64_t start = 0;
-    for (const std::size_t i : in_place_order(tensors)) {
-      pieces.emplace_back(start, tensors[i].place.offset);
-      start = tensors[i].place.offset + tensors[i].bytes.size;
-    }
-    for (SourceTensor& tensor : tensors) {
-      tensor.place.file = model.files.size();
-      model.tensors.push_back(std::move(tensor));
-    }
-    pieces.emplace_back(start, skeleton->size);
-    const auto content = [pieces, storage = skeleton](const ByteSink& sink) {
-      Buffer buffer;
-      for (auto [begin, end] : pieces) {
-        for (; begin < end; begin += buffer.size()) {
-          buffer.reset(std::min<std::uint64_t>(stream_piece, end - begin));
-          storage->read(begin, buffer.span());
-          sink(buffer.span());
-        }
-      }
-    };
-    model.files.push_back({std::move(name), skeleton->size, content});
-    model.left_out = std::move(left_out);
-    if (string_datasets != 0) {
-      model.notes.push_back(text("string tensors kept exact: ", string_datasets));
-    }
-  }
-};
 
 /// Sees each group before it is entered, the root first, with the path "". True leaves it out.
 using GroupFilter = std::function<bool(const std::string& path, hid_t group)>;
@@ -82,10 +40,7 @@ class Splitter {
 
  private:
   Splitter(const Region& file, const GroupFilter& leaves_out)
-      : file_(file), source_(file), leaves_out_(leaves_out) {
-    check(H5Pset_alloc_time(dataset_properties_, H5D_ALLOC_TIME_EARLY));
-    check(H5Pset_fill_time(dataset_properties_, H5D_FILL_TIME_NEVER));
-  }
+      : file_(file), source_(file), leaves_out_(leaves_out) {}
 
   void run() {
     const Driver driver;
@@ -113,8 +68,7 @@ class Splitter {
       } else if (H5Iget_type(object) == H5I_GROUP) {
         std::optional<Id> copy;
         if (target && !leaves_out_(path_, object)) {
-          copy.emplace(
-              H5Gcreate2(*target, name.c_str(), H5P_DEFAULT, group_properties_, H5P_DEFAULT));
+          copy.emplace(carver_.group(*target, name));
         }
         copy_group(object, copy, std::string(path_), depth + 1);
       } else if (target) {
@@ -130,7 +84,7 @@ class Splitter {
   void visit_dataset(hid_t dataset, std::optional<hid_t> target, const std::string& name) {
     TensorInfo info = describe(dataset);
     info.name = valid_utf8(path_);
-    if (!target) return parts_.left_out.push_back(std::move(info));
+    if (!target) return parts_.left_out.add(info.size_bytes());
 
     const Id type(H5Tcopy(dataset));
     const Id properties(H5Dget_create_plist(dataset));
@@ -143,16 +97,9 @@ class Splitter {
       return copy_whole(dataset, *target, name);
     }
 
-    const std::vector<hsize_t> extents(info.shape.begin(), info.shape.end());
-    const Id space(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr));
-    const Id hole(H5Dcreate2(*target, name.c_str(), type, space, H5P_DEFAULT, dataset_properties_,
-                             H5P_DEFAULT));
-    copy_attributes(dataset, hole);
     SourceTensor tensor{std::move(info), {}, {}};
-    if (tensor.info.count() != 0) {
-      tensor.place.offset = H5Dget_offset(hole);
-      tensor.bytes = bytes_of(dataset, type, properties, tensor.info);
-    }
+    copy_attributes(dataset, carver_.hole(*target, name, type, tensor));
+    if (tensor.info.count() != 0) tensor.bytes = bytes_of(dataset, type, properties, tensor.info);
     parts_.tensors.push_back(std::move(tensor));
   }
 
@@ -196,8 +143,7 @@ class Splitter {
   const Region& file_;
   Storage source_;
   const GroupFilter& leaves_out_;
-  Id group_properties_ = timeless(H5P_GROUP_CREATE);
-  Id dataset_properties_ = timeless(H5P_DATASET_CREATE);
+  Carver carver_;
   std::shared_ptr<File> unpacked_;
   std::string path_;  ///< Of the object in hand.
   Parts parts_;

@@ -5,15 +5,12 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <span>
 #include <string_view>
 #include <vector>
 
-#include "uniquant/container/tensor_info.hpp"
+#include "uniquant/adapters/named_roles.hpp"
 
 namespace uniquant::detail::keras {
-
-using Variables = std::span<TensorInfo* const>;
 
 /// Where a kernel has its output channels.
 enum class Channels : std::uint8_t { Last, SecondToLast, LastTwo, First, AllButFirst, LikeBias };
@@ -45,12 +42,6 @@ inline std::vector<Kernel> kernels_of(std::string_view kind) {
   if (kind == "embedding") return {{"embeddings", First}};
   if (kind.ends_with("cell")) return {{"kernel", Last}, {"recurrent_kernel", Last}};
   return {};
-}
-
-/// Whether `bias` has one value for each index of the last axes of `kernel`.
-inline bool is_bias_of(const TensorInfo& bias, const TensorInfo& kernel) {
-  return !bias.shape.empty() && bias.shape.size() < kernel.shape.size() &&
-         std::equal(bias.shape.rbegin(), bias.shape.rend(), kernel.shape.rbegin());
 }
 
 inline std::optional<Axes> axes_of(Channels channels, const TensorInfo& kernel,

@@ -45,15 +45,6 @@ inline bool is_optimizer(const std::string& path, hid_t group) {
   return first && H5Iget_type(*first) == H5I_DATASET && is_count(hdf5::describe(*first));
 }
 
-inline void refuse_legacy(const fs::path& path, hid_t root) {
-  if (H5Lexists(root, "model_weights", H5P_DEFAULT) > 0 || H5Aexists(root, "layer_names") > 0 ||
-      H5Aexists(root, "layer_names0") > 0) {
-    throw file_error(path,
-                     "is in Keras's legacy HDF5 format, which this release does not read; "
-                     "load it in Keras and call model.save(\"model.keras\")");
-  }
-}
-
 /// Sets the layer, the variable and the role of each tensor, and puts them in the model's order.
 inline void label_tensors(std::vector<SourceTensor>& tensors, const LayerIndex& index,
                           const std::set<std::string>& optimizers) {
@@ -66,7 +57,7 @@ inline void label_tensors(std::vector<SourceTensor>& tensors, const LayerIndex& 
       by_object[vars == 0 ? "" : path.substr(1, vars - 1)].push_back(&tensor.info);
     }
   }
-  std::map<std::string, std::pair<std::size_t, std::size_t>> positions;
+  std::map<const TensorInfo*, std::pair<std::size_t, std::size_t>> positions;
   for (auto& [path, variables] : by_object) {
     std::sort(variables.begin(), variables.end(), [](const TensorInfo* a, const TensorInfo* b) {
       return std::pair(a->variable.size(), a->variable) <
@@ -75,7 +66,7 @@ inline void label_tensors(std::vector<SourceTensor>& tensors, const LayerIndex& 
     const Layer layer = index.at(path);
     for (std::size_t i = 0; i < variables.size(); ++i) {
       variables[i]->layer = layer.name;
-      positions[variables[i]->name] = {layer.position, i};
+      positions[variables[i]] = {layer.position, i};
     }
     if (optimizers.contains(path)) {
       label_all(variables, Role::Optimizer);
@@ -85,29 +76,58 @@ inline void label_tensors(std::vector<SourceTensor>& tensors, const LayerIndex& 
       assign_roles(layer.kind, variables);
     }
   }
-  std::stable_sort(tensors.begin(), tensors.end(),
-                   [&](const SourceTensor& a, const SourceTensor& b) {
-                     return positions[a.info.name] < positions[b.info.name];
-                   });
+  sort_tensors(tensors, [&](const TensorInfo& tensor) { return positions[&tensor]; });
 }
 
-/// `config` may be missing.
-inline hdf5::Parts split_weights(const Region& file, const fs::path& shown_as, Json config,
-                                 const ReadOptions& options) {
-  std::set<std::string> optimizers;
-  hdf5::Parts parts =
-      hdf5::Splitter::split(file, shown_as, [&](const std::string& path, hid_t group) {
-        if (path.empty()) refuse_legacy(shown_as, group);
-        if (path.empty() || !is_optimizer(path, group)) return false;
-        optimizers.insert(with_slashes(valid_utf8(path)));
-        return !options.keep_optimizer;
-      });
-  const auto is_vars = [](const auto& group) { return is_under(group.first, "vars"); };
-  if (std::none_of(parts.groups.begin(), parts.groups.end(), is_vars)) {
-    throw file_error(shown_as, "is an HDF5 file, but holds no Keras weights");
+/// Adds the weights files of one model: a single one, or its shards in order.
+class WeightsReader {
+ public:
+  WeightsReader(SourceModel& model, const ReadOptions& options)
+      : model_(model), options_(options) {}
+
+  void add(const Region& file, const fs::path& shown_as, std::string name) {
+    hdf5::Parts parts =
+        hdf5::Splitter::split(file, shown_as, [&](const std::string& group_path, hid_t group) {
+          // An optimizer may go on in later shards, which lack its step count.
+          const std::string path = with_slashes(valid_utf8(group_path));
+          if (path.empty() || (!optimizers_.contains(path) && !is_optimizer(group_path, group))) {
+            return false;
+          }
+          optimizers_.insert(path);
+          return !options_.keep_optimizer;
+        });
+    for (auto& [path, layer_name] : parts.groups) {
+      if (std::string& known = groups_[path]; known.empty()) known = std::move(layer_name);
+    }
+    parts.groups.clear();
+    parts.add_to(model_, std::move(name));
   }
-  label_tensors(parts.tensors, LayerIndex(parts.groups, config), optimizers);
-  return parts;
-}
+
+  /// Whether a group, as in "/optimizer/vars", has been left out.
+  [[nodiscard]] bool has_left_out(const std::string& group) const {
+    const auto holds = [&](const std::string& path) { return group.starts_with('/' + path + '/'); };
+    return !options_.keep_optimizer && std::ranges::any_of(optimizers_, holds);
+  }
+
+  [[nodiscard]] bool has(const std::string& group) const {
+    return groups_.contains(group.substr(group.starts_with('/') ? 1 : 0));
+  }
+
+  /// After the last file. `config` may be missing.
+  void label(const fs::path& shown_as, Json config) {
+    const auto is_vars = [](const auto& group) { return is_under(group.first, "vars"); };
+    if (std::none_of(groups_.begin(), groups_.end(), is_vars)) {
+      throw file_error(shown_as, "is an HDF5 file, but holds no Keras weights");
+    }
+    const LayerIndex index(std::exchange(groups_, {}), config);
+    label_tensors(model_.tensors, index, optimizers_);
+  }
+
+ private:
+  SourceModel& model_;
+  const ReadOptions& options_;
+  std::map<std::string, std::string> groups_;
+  std::set<std::string> optimizers_;
+};
 
 }  // namespace uniquant::detail::keras

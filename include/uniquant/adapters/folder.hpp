@@ -1,0 +1,116 @@
+#pragma once
+
+// What the adapters for models of several files share.
+
+#include <algorithm>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "uniquant/adapters/adapter.hpp"
+#include "uniquant/adapters/foreign.hpp"
+
+namespace uniquant::detail {
+
+/// Whether a path is a file, and passes a test of its content.
+template <std::predicate<const Region&> Test>
+bool is_file_that(const fs::path& path, const Test& test) {
+  return fs::is_regular_file(path) && test(Region::open(path));
+}
+
+/// ".data-00000-of-00002", of a TensorFlow checkpoint.
+inline bool is_shard_suffix(std::string suffix) {
+  std::ranges::replace_if(suffix, [](char c) { return c >= '0' && c <= '9'; }, '0');
+  return suffix == ".data-00000-of-00000";
+}
+
+/// Opens a file that a model needs. `what` is for the error: "the shard".
+inline Region open_part(const fs::path& path, std::string_view what) {
+  if (!fs::exists(path)) {
+    throw file_error(path, "is missing; it is ", what,
+                     " of this model, so download or copy it too");
+  }
+  const std::string name = path.filename().string();
+  if (valid_utf8(name) != name) throw file_error(path, "has a name that is not UTF-8");
+  Region file = Region::open(path);
+  if (is_lfs_pointer(file)) throw file_error(path, lfs_advice);
+  return file;
+}
+
+/// Adds the files around a model's weights, which come back unchanged. Whatever else the folder
+/// holds is not the model's, and must not be shipped.
+class SideFiles {
+ public:
+  /// For a model whose first input is open.
+  SideFiles(SourceModel& model, fs::path folder) : model_(model), folder_(std::move(folder)) {}
+
+  /// A file, or all that a subfolder holds, if it exists.
+  void add(const std::string& name) {
+    if (!fs::exists(fs::symlink_status(folder_ / name))) return;
+    std::set<fs::path> paths{folder_ / name};
+    if (fs::is_directory(fs::symlink_status(folder_ / name))) {
+      paths = {fs::recursive_directory_iterator(folder_ / name), {}};
+    }
+    for (const fs::path& path : paths) {
+      if (fs::is_symlink(path) && !is_cached(path)) {
+        throw file_error(path,
+                         "is a link, which could lead out of the model; replace it with a copy");
+      }
+      if (fs::is_directory(path)) continue;
+      const std::string relative = path.lexically_relative(folder_).generic_string();
+      if (valid_utf8(relative) != relative) throw file_error(path, "has a name that is not UTF-8");
+      model_.files.push_back(
+          SourceFile::of(relative, model_.inputs.emplace_back(open_part(path, "a part"))));
+    }
+    known_.insert(name);
+  }
+
+  /// Notes what the folder holds besides the model's inputs and these names.
+  void note_others(std::initializer_list<std::string> expected = {}) {
+    known_.insert(expected);
+    for (const Region& input : model_.inputs) known_.insert(input.file->path().filename().string());
+    const auto is_other = [&](const fs::directory_entry& entry) {
+      const std::string name = entry.path().filename().string();
+      return !known_.contains(name) && !name.starts_with('.') && !name.ends_with(".uniq");
+    };
+    if (std::any_of(fs::directory_iterator(folder_), fs::directory_iterator(), is_other)) {
+      model_.notes.emplace_back(
+          "the folder has files that are not the model's own, which are left out");
+    }
+  }
+
+ private:
+  /// In a download cache, the weights and all other files are links into one folder.
+  [[nodiscard]] bool is_cached(const fs::path& link) const {
+    const fs::path& weights = model_.inputs.front().file->path();
+    const fs::path cache = fs::canonical(weights).parent_path();
+    return fs::is_symlink(weights) && cache != fs::canonical(folder_) &&
+           fs::is_regular_file(link) && fs::canonical(link).parent_path() == cache;
+  }
+
+  SourceModel& model_;
+  fs::path folder_;
+  std::set<std::string> known_;
+};
+
+/// The names in a folder that end so, in order.
+inline std::vector<std::string> names_ending(const fs::path& folder, std::string_view suffix) {
+  std::vector<std::string> names;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    std::string name = entry.path().filename().string();
+    if (has_suffix(name, suffix) && !name.starts_with('.')) names.push_back(std::move(name));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+/// The one of some candidates in a folder.
+inline fs::path only_one(const fs::path& folder, const std::vector<std::string>& names) {
+  if (names.size() > 1) {
+    throw file_error(folder, "holds several models, such as ", quote(names[0]), " and ",
+                     quote(names[1]), "; name one of them");
+  }
+  return folder / names.at(0);
+}
+
+}  // namespace uniquant::detail

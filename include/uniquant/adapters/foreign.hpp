@@ -1,0 +1,43 @@
+#pragma once
+
+// Files that users take for models that we read, and what to do with them instead.
+
+#include <string>
+#include <string_view>
+
+#include "uniquant/io/file.hpp"
+
+namespace uniquant::detail {
+
+inline constexpr std::string_view lfs_advice = "is a Git LFS pointer; run git lfs pull";
+inline constexpr std::string_view pickle_advice =
+    "is a pickle, which is never opened because that can run code; load it in its framework, and "
+    "save it as safetensors (safetensors.torch.save_model) or in that framework's own format";
+
+inline bool is_lfs_pointer(const Region& file) {
+  return file.size < 1024 && file.peek(1024).find("version https://git-lfs") <= 3;  // after a BOM
+}
+
+/// Empty unless its first bytes tell what a file is.
+inline std::string_view advice_for_foreign(const Region& file) {
+  if (file.size == 0) return "is empty";
+  if (is_lfs_pointer(file)) return lfs_advice;
+  std::string start = file.peek(8);
+  start.resize(8);
+  if (start.starts_with("GGUF")) {
+    return "is a GGUF file; quantize the safetensors that it was made from, or use llama-quantize";
+  }
+  if (start.ends_with("TFL3")) {
+    return "is a TFLite model; quantize the SavedModel or Keras model that it was made from";
+  }
+  if (start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) return pickle_advice;
+  // An ONNX model opens with its IR version, and goes on with one of its next seven fields.
+  if (start[0] == '\x08' && start[1] >= 3 &&
+      std::string_view("\x12\x1a\x22\x28\x32\x3a\x42").find(start[2]) != std::string_view::npos) {
+    return "is an ONNX model; quantize the model that it was exported from, or use "
+           "onnxruntime.quantization";
+  }
+  return {};
+}
+
+}  // namespace uniquant::detail
