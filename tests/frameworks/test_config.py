@@ -24,7 +24,7 @@ def model(cli):
         keras.Input([2], dtype="int32"),
         layers.Embedding(100, 64, name="embed"),
         layers.Conv1DTranspose(24, 3, name="up", bias_initializer=bias),
-        layers.BatchNormalization(name="norm", moving_mean_initializer=bias),
+        layers.BatchNormalization(name="norm", moving_mean_initializer="random_uniform"),
         layers.Flatten(),
         layers.Dense(128, name="hidden", bias_initializer=bias),
         layers.Dense(40, name="head", bias_initializer=bias),

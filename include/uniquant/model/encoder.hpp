@@ -60,7 +60,7 @@ class ModelEncoder {
     ProgressMeter meter(options_.progress, source_.tensors);
     const LayerRanges ranges = input_ranges(options_, settings, source_.tensors, meter);
     if (const auto note = settings.note()) manifest_.notes.push_back(*note);
-    const Planner planner(workers_, meter);
+    const Planner planner(source_.tensors, workers_, meter);
     const std::vector<TensorGroup> duplicates = find_duplicates(source_.tensors, meter);
     std::vector<std::size_t> open;
     manifest_.tensors.reserve(source_.tensors.size());
@@ -78,6 +78,8 @@ class ModelEncoder {
       widen_until_good(std::move(open), settings, planner);
     }
     for (const TensorGroup& equal : duplicates) store_once(manifest_.tensors, equal);
+    if (const auto note = note_on_output_embedding(manifest_.tensors))
+      manifest_.notes.push_back(*note);
     assign_activations(manifest_.tensors, settings, ranges);
   }
 

@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "uniquant/adapters/adapter.hpp"
+#include "uniquant/adapters/named_roles.hpp"
 #include "uniquant/calibration.hpp"
 #include "uniquant/container/manifest.hpp"
 #include "uniquant/model/pipeline.hpp"
@@ -20,6 +22,29 @@ namespace uniquant::detail {
 /// Small kernels cost few bytes and much accuracy: 8 bits for these cuts the divergence of a
 /// convolutional network's predictions 2 to 7 times.
 inline constexpr std::size_t small_tensor = 4096;
+
+inline bool is_convolution(const TensorInfo& tensor) {
+  return tensor.role == Role::Kernel && tensor.shape.size() > 2;
+}
+
+/// The same holds for the early convolutions of a large network: at 4 bits, those under 1% of
+/// ResNet-50 change nearly all its answers. Returns the size up to which a convolution is small:
+/// each has at most 1/256 of the model's values, and all together at most 1/32.
+inline std::size_t small_convolution(const std::vector<SourceTensor>& tensors) {
+  std::uint64_t total = 0;
+  std::map<std::size_t, std::uint64_t> values_by_size;
+  for (const SourceTensor& tensor : tensors) {
+    total += tensor.info.role == Role::Optimizer ? 0 : tensor.info.count();
+    if (is_convolution(tensor.info)) values_by_size[tensor.info.count()] += tensor.info.count();
+  }
+  std::size_t largest = 0;
+  for (std::uint64_t used = 0; const auto& [size, values] : values_by_size) {
+    used += values;
+    if (size > total / 256 || used > total / 32) break;
+    largest = size;
+  }
+  return largest;
+}
 
 /// Along the inputs of one output channel if they fill a pack, or 32, so that the stored kernel can
 /// be multiplied as it is. Otherwise in stored order.
@@ -126,9 +151,31 @@ inline std::string reason_not_to_fit(const TensorInfo& tensor, std::optional<Sca
               name_of(stored.value_or(ScalarType::Float32)));
 }
 
+/// A language model may compute its logits with its embedding, whose errors then cost the most. The
+/// weights alone do not tell, unless they hold a separate matrix for that.
+inline std::optional<std::string> note_on_output_embedding(
+    const std::vector<StoredTensor>& tensors) {
+  if (tensors.empty()) return std::nullopt;
+  const StoredTensor& largest = *std::ranges::max_element(
+      tensors, {}, [](const StoredTensor& tensor) { return tensor.info.count(); });
+  const std::optional<FormatSpec> format = largest.codec->format();
+  const auto is_like_it = [&](const StoredTensor& other) {
+    return !other.same_as && other.info.shape == largest.info.shape;
+  };
+  if (!format || format->bits >= 6 ||
+      !Words(largest.info.layer).have({" wte ", "embed tokens", " shared "}) ||
+      std::ranges::count_if(tensors, is_like_it) > 1) {
+    return std::nullopt;
+  }
+  return quote(largest.info.layer) +
+         " seems to be the output layer too, where fewer than 6 bits cost much accuracy; an "
+         "override in the config can give it more";
+}
+
 class Planner {
  public:
-  Planner(const Workers& workers, ProgressMeter& meter) : workers_(workers), meter_(meter) {}
+  Planner(const std::vector<SourceTensor>& tensors, const Workers& workers, ProgressMeter& meter)
+      : small_convolution_(small_convolution(tensors)), workers_(workers), meter_(meter) {}
 
   /// Reads values only for guessed roles, and for channels that are several packs.
   [[nodiscard]] StoredTensor plan(const SourceTensor& source, Recipe recipe) const {
@@ -158,6 +205,10 @@ class Planner {
     if (info.count() < small_tensor && !recipe.has_own_type) {
       if (bits_of(recipe.qtype) < 8) recipe.qtype = QuantizationType::Int8;
       if (info.role != Role::Bias) tensor.reason = "under 4096 values";
+    } else if (is_convolution(info) && info.count() <= small_convolution_ && !recipe.has_own_type &&
+               bits_of(recipe.qtype) < 8) {
+      recipe.qtype = QuantizationType::Int8;
+      tensor.reason = "among the smallest convolutions";
     }
     plan_packs(source, *type, recipe, tensor);
     return tensor;
@@ -193,6 +244,7 @@ class Planner {
     tensor.codec = std::make_shared<PackCodec>(format, layout, type, calibration, std::move(table));
   }
 
+  std::size_t small_convolution_;
   const Workers& workers_;
   ProgressMeter& meter_;
 };

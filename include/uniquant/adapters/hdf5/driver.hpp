@@ -10,64 +10,13 @@
 #include <H5FDdevelop.h>
 #endif
 
-#include <algorithm>
-#include <array>
 #include <cstdint>
-#include <map>
 #include <new>
-#include <span>
 
 #include "uniquant/adapters/hdf5/library.hpp"
+#include "uniquant/adapters/hdf5/storage.hpp"
 
 namespace uniquant::detail::hdf5 {
-
-/// A region to read, or else a new file in which what was never written takes no memory.
-class Storage {
- public:
-  Storage() = default;
-  explicit Storage(const Region& region) : size(region.size), region_(region) {}
-
-  /// Gives zeros past the end.
-  void read(std::uint64_t offset, std::span<std::uint8_t> to) const {
-    std::fill(to.begin(), to.end(), std::uint8_t{0});
-    if (region_.file) {
-      if (offset < size) {
-        region_.file->read(region_.offset + offset, to.first(std::min(to.size(), size - offset)));
-      }
-      return;
-    }
-    for_each_page(offset, to.size(),
-                  [&](std::uint64_t page, std::size_t start, std::size_t done, std::size_t count) {
-                    const auto found = pages_.find(page);
-                    if (found != pages_.end()) std::copy_n(&found->second[start], count, &to[done]);
-                  });
-  }
-
-  void write(std::uint64_t offset, ByteSpan from) {
-    for_each_page(offset, from.size(),
-                  [&](std::uint64_t page, std::size_t start, std::size_t done, std::size_t count) {
-                    std::copy_n(&from[done], count, &pages_[page][start]);
-                  });
-  }
-
-  std::uint64_t size = 0;
-
- private:
-  static constexpr std::size_t page_size = 512;
-
-  template <class Action>
-  static void for_each_page(std::uint64_t offset, std::size_t length, const Action& action) {
-    for (std::size_t done = 0; done < length;) {
-      const std::size_t start = (offset + done) % page_size;
-      const std::size_t count = std::min(page_size - start, length - done);
-      action((offset + done) / page_size, start, done, count);
-      done += count;
-    }
-  }
-
-  Region region_;
-  std::map<std::uint64_t, std::array<std::uint8_t, page_size>> pages_;
-};
 
 /// A virtual file driver over `Storage`, which must outlive the files.
 class Driver {

@@ -4,7 +4,7 @@
 // only filling the holes, without HDF5.
 
 #include <algorithm>
-#include <map>
+#include <deque>
 #include <memory>
 #include <string>
 #include <vector>
@@ -15,10 +15,9 @@
 namespace uniquant::detail::hdf5 {
 
 struct Parts {
-  std::vector<SourceTensor> tensors;  ///< Only their names, types and shapes are set.
+  std::deque<SourceTensor> tensors;  ///< Only their names, types and shapes are set.
   LeftOut left_out;
-  std::map<std::string, std::string> groups;  ///< The path of each, and its attribute "name".
-  std::size_t string_datasets = 0;            ///< These are in the skeleton.
+  std::size_t string_datasets = 0;  ///< These are in the skeleton.
   std::shared_ptr<Storage> skeleton = std::make_shared<Storage>();
 
   /// Moves the skeleton into the model as a file, with the tensors placed in it.
@@ -29,9 +28,9 @@ struct Parts {
       pieces.emplace_back(start, tensors[i].place.offset);
       start = tensors[i].place.offset + tensors[i].info.size_bytes();
     }
-    for (SourceTensor& tensor : tensors) {
-      tensor.place.file = model.files.size();
-      model.tensors.push_back(std::move(tensor));
+    if (model.tensors.empty()) model.tensors.reserve(tensors.size());
+    for (; !tensors.empty(); tensors.pop_front()) {
+      model.tensors.emplace_back(std::move(tensors.front())).place.file = model.files.size();
     }
     pieces.emplace_back(start, skeleton->size);
     const auto content = [pieces, storage = skeleton](const ByteSink& sink) {

@@ -56,7 +56,6 @@ class Splitter {
     if (depth > max_depth) throw Malformed("groups are nested more than ", max_depth, " deep");
     if (target) {
       copy_attributes(group, *target);
-      parts_.groups[path] = text_attribute(group, "name");
     }
     for (const auto& [name, is_hard] : links_of(group)) {
       path_ = path.empty() ? name : text(path, '/', name);

@@ -86,21 +86,19 @@ class WeightsReader {
       : model_(model), options_(options) {}
 
   void add(const Region& file, const fs::path& shown_as, std::string name) {
-    hdf5::Parts parts =
-        hdf5::Splitter::split(file, shown_as, [&](const std::string& group_path, hid_t group) {
-          // An optimizer may go on in later shards, which lack its step count.
-          const std::string path = with_slashes(valid_utf8(group_path));
-          if (path.empty() || (!optimizers_.contains(path) && !is_optimizer(group_path, group))) {
-            return false;
-          }
-          optimizers_.insert(path);
-          return !options_.keep_optimizer;
-        });
-    for (auto& [path, layer_name] : parts.groups) {
-      if (std::string& known = groups_[path]; known.empty()) known = std::move(layer_name);
-    }
-    parts.groups.clear();
-    parts.add_to(model_, std::move(name));
+    const auto leaves_out = [&](const std::string& group_path, hid_t group) {
+      const std::string path = with_slashes(valid_utf8(group_path));
+      if (is_under(path, "vars")) {
+        if (std::string& known = groups_[group_path]; known.empty())
+          known = hdf5::text_attribute(group, "name");
+        return false;
+      }
+      // An optimizer may go on in later shards, which lack its step count.
+      if (path.empty() || (!optimizers_.contains(path) && !is_optimizer(path, group))) return false;
+      optimizers_.insert(path);
+      return !options_.keep_optimizer;
+    };
+    hdf5::Splitter::split(file, shown_as, leaves_out).add_to(model_, std::move(name));
   }
 
   /// Whether a group, as in "/optimizer/vars", has been left out.
@@ -115,8 +113,7 @@ class WeightsReader {
 
   /// After the last file. `config` may be missing.
   void label(const fs::path& shown_as, Json config) {
-    const auto is_vars = [](const auto& group) { return is_under(group.first, "vars"); };
-    if (std::none_of(groups_.begin(), groups_.end(), is_vars)) {
+    if (groups_.empty()) {
       throw file_error(shown_as, "is an HDF5 file, but holds no Keras weights");
     }
     const LayerIndex index(std::exchange(groups_, {}), config);
@@ -126,7 +123,7 @@ class WeightsReader {
  private:
   SourceModel& model_;
   const ReadOptions& options_;
-  std::map<std::string, std::string> groups_;
+  std::map<std::string, std::string> groups_;  ///< Those of variables, and their attribute "name".
   std::set<std::string> optimizers_;
 };
 
