@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <numeric>
 #include <optional>
-#include <ranges>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -136,16 +135,16 @@ struct LeftOut {
   }
 };
 
-template <std::ranges::sized_range Items>
-std::vector<std::size_t> indices_of(const Items& items) {
+template <class T>
+std::vector<std::size_t> indices_of(const std::vector<T>& items) {
   std::vector<std::size_t> indices(items.size());
   std::iota(indices.begin(), indices.end(), 0);
   return indices;
 }
 
 /// The indices of tensors, in the order of their places.
-template <std::ranges::random_access_range Placed>
-std::vector<std::size_t> in_place_order(const Placed& tensors) {
+template <class Placed>
+std::vector<std::size_t> in_place_order(const std::vector<Placed>& tensors) {
   std::vector<std::size_t> order = indices_of(tensors);
   std::sort(order.begin(), order.end(),
             [&](std::size_t a, std::size_t b) { return tensors[a].place < tensors[b].place; });

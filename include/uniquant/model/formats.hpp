@@ -7,8 +7,9 @@
 ///
 ///     uniquant::ModelFormats(uniquant::adapters::tf_checkpoint).quantize("model.ckpt");
 
+#include <array>
 #include <filesystem>
-#include <ranges>
+#include <optional>
 #include <vector>
 
 #include "uniquant/model/encoder.hpp"

@@ -30,8 +30,6 @@ class Driver {
   }
 
  private:
-  static constexpr std::size_t cache_limit = std::size_t{2} << 20;
-
   struct Handle : H5FD_t {
     Storage* storage;
     haddr_t allocated;
@@ -102,12 +100,14 @@ class Driver {
     Storage* const address = &storage;
     check(H5Pset_driver(access, id_, static_cast<const void*>(&address)));
     // The cache counts an object's size in the file. In memory it takes many times as much.
+    // Objects are visited once, so it is to grow only for the long name list of a large group.
     H5AC_cache_config_t cache{};
     cache.version = H5AC__CURR_CACHE_CONFIG_VERSION;
     check(H5Pget_mdc_config(access, &cache));
     cache.set_initial_size = true;
-    cache.initial_size = cache.min_size = std::size_t{256} << 10;
-    cache.max_size = cache_limit;
+    cache.initial_size = cache.min_size = std::size_t{512} << 10;
+    cache.incr_mode = H5C_incr__off;
+    cache.decr_mode = H5C_decr__off;
     check(H5Pset_mdc_config(access, &cache));
     return access;
   }

@@ -4,7 +4,7 @@
 // only filling the holes, without HDF5.
 
 #include <algorithm>
-#include <deque>
+#include <iterator>
 #include <memory>
 #include <string>
 #include <vector>
@@ -15,7 +15,7 @@
 namespace uniquant::detail::hdf5 {
 
 struct Parts {
-  std::deque<SourceTensor> tensors;  ///< Only their names, types and shapes are set.
+  std::vector<SourceTensor> tensors;  ///< Only their names, types and shapes are set.
   LeftOut left_out;
   std::size_t string_datasets = 0;  ///< These are in the skeleton.
   std::shared_ptr<Storage> skeleton = std::make_shared<Storage>();
@@ -28,10 +28,9 @@ struct Parts {
       pieces.emplace_back(start, tensors[i].place.offset);
       start = tensors[i].place.offset + tensors[i].info.size_bytes();
     }
-    if (model.tensors.empty()) model.tensors.reserve(tensors.size());
-    for (; !tensors.empty(); tensors.pop_front()) {
-      model.tensors.emplace_back(std::move(tensors.front())).place.file = model.files.size();
-    }
+    for (SourceTensor& tensor : tensors) tensor.place.file = model.files.size();
+    if (model.tensors.empty()) model.tensors.swap(tensors);
+    std::ranges::move(tensors, std::back_inserter(model.tensors));
     pieces.emplace_back(start, skeleton->size);
     const auto content = [pieces, storage = skeleton](const ByteSink& sink) {
       Buffer buffer;
