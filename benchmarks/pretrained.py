@@ -1,4 +1,4 @@
-"""Compares pretrained models, restored from 8 and 4 bits, with ggml's Q8_0 and Q4_0 of the same tensors."""
+"""Compares pretrained models at 8 and 4 bits with ggml's Q8_0 and Q4_0 of the same tensors."""
 
 import argparse
 import gzip

@@ -47,10 +47,12 @@ add_test(NAME misuse COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --ta
 set_tests_properties(misuse PROPERTIES PASS_REGULAR_EXPRESSION
   "2 to 8 bits.*positive even number.*scales are uniquant::bfloat16.*an input is an Eigen")
 
-if(TARGET uniquant::model)
-  uniquant_test(model model/model_test.cpp LINKS uniquant::model)
-  target_compile_definitions(test_model PRIVATE UNIQUANT_ROOT="${PROJECT_SOURCE_DIR}")
-endif()
+foreach(component model tensorflow)
+  if(TARGET uniquant::${component})
+    uniquant_test(${component} model/${component}_test.cpp LINKS uniquant::${component})
+    target_compile_definitions(test_${component} PRIVATE UNIQUANT_ROOT="${PROJECT_SOURCE_DIR}")
+  endif()
+endforeach()
 
 add_subdirectory(cuda)
 

@@ -303,7 +303,7 @@ def test_golden_files_restore_to_the_same_bytes(cli, root):
         cli("verify", root / "tests/golden" / name)
         cli("dequantize", root / "tests/golden" / name, "-o", target)
         if target.is_dir():
-            files = {path.name: path.read_bytes() for path in target.iterdir()}
+            files = {p.name: p.read_bytes() for p in target.rglob("*") if p.is_file()}
         else:
             files = members(target) if zipfile.is_zipfile(target) else {"": target.read_bytes()}
         assert {key: hashlib.sha256(data).hexdigest() for key, data in files.items()} == digests

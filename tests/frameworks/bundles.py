@@ -1,4 +1,4 @@
-"""Comparing TensorFlow checkpoints through TensorFlow's own reader, which checks their checksums."""
+"""Comparing checkpoints through TensorFlow's own reader, which checks their checksums."""
 
 from pathlib import Path
 
@@ -19,7 +19,7 @@ def tensors_in(path):
 
 
 def round_trip(cli, source, target, *options):
-    """Restores a checkpoint or a SavedModel, checks it against the original, and returns the report."""
+    """Restores a checkpoint or a SavedModel, checks it, and returns the report."""
     report = cli.report("quantize", source, "-o", "small.uniq", "--overwrite", *options)
     cli("dequantize", "small.uniq", "-o", target)
     before, after = tensors_in(source), tensors_in(target)

@@ -87,6 +87,17 @@ def test_roles_and_axes_of_pytorch_layers(cli):
     assert skipped == {"h.1.wide", "h.0.mlp.c_proj"}
 
 
+def test_the_smallest_convolutions_of_a_large_network_get_8_bits(cli):
+    shapes = {"wte.weight": (5000, 512), "fc.weight": (64, 64), "first.weight": (64, 8, 3, 3)}
+    shapes |= {f"block{i}.weight": (96, 96, 1, 1) for i in range(9)}  # too many
+    save_file(tensors_of(shapes), "net.safetensors")
+    report = cli.report("inspect", "net.safetensors")
+    assert [label for label, bits in by_label(report, "bits").items() if bits == 8] == [
+        "first/weight"
+    ]
+    assert "'wte' seems to be the output layer too" in report["notes"][0]
+
+
 def test_equal_tensors_are_stored_once(cli):
     tensors = tensors_of({"embed.weight": (300, 64)})
     tensors["lm_head.weight"] = tensors["embed.weight"].copy()

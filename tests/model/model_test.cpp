@@ -4,49 +4,16 @@
 
 #include <filesystem>
 #include <fstream>
-#include <set>
 
+#include "model/folder.hpp"
 #include "support/cases.hpp"
 
 namespace {
 
 namespace fs = std::filesystem;
-
-fs::path example() { return fs::path(UNIQUANT_ROOT) / "examples/fashion.keras"; }
-
-std::string content_of(const fs::path& path) {
-  return uq::detail::Region::open(path).peek(fs::file_size(path));
-}
-
-/// A temporary folder that holds the example as net.keras.
-class Folder {
- public:
-  Folder() {
-    std::string name = (fs::temp_directory_path() / "uniquant-test-XXXXXX").string();
-    REQUIRE(mkdtemp(name.data()) != nullptr);
-    path_ = name;
-    fs::copy_file(example(), path_ / "net.keras");
-  }
-  Folder(const Folder&) = delete;
-  Folder& operator=(const Folder&) = delete;
-  ~Folder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  fs::path operator/(const fs::path& name) const { return path_ / name; }
-
-  [[nodiscard]] std::set<std::string> names() const {
-    std::set<std::string> result;
-    for (const auto& entry : fs::recursive_directory_iterator(path_)) {
-      result.insert(entry.path().lexically_relative(path_).string());
-    }
-    return result;
-  }
-
- private:
-  fs::path path_;
-};
+using test::content_of;
+using test::example;
+using test::Folder;
 
 /// A weights file with one Dense kernel.
 void write_kernel(const fs::path& path, const std::vector<float>& values, hsize_t columns) {
