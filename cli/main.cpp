@@ -235,6 +235,10 @@ class Command {
     if (!name.ends_with(suffix) && !is_legacy && !detail::has_suffix(name, ".safetensors")) {
       std::cout << "Note: its framework expects a name that ends in " << suffix << '\n';
     }
+    if (!output_.empty() && model.saved_path().has_extension() &&
+        std::filesystem::is_directory(name)) {
+      std::cout << "Note: that is a folder, since this model is several files\n";
+    }
     if (literal_ || unbalanced_) {
       std::cout << "Note: these are not the weights, so this model will not predict\n";
     }

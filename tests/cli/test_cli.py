@@ -110,7 +110,7 @@ def test_rezipped_and_reformatted_files_give_the_same_weights(cli):
 def test_a_folder_comes_back_as_a_folder(cli):
     unzip("net.keras", "model")
     Path("model/secret.env").write_text("not part of the model")
-    assert "not the model's own" in cli("quantize", "model/")
+    assert "left out: 'secret.env'" in cli("quantize", "model/")
     cli("dequantize", "model.uniq")
     cli("dequantize", "model.uniq", "-o", "zipped.keras")
     assert sorted(members("zipped.keras")) == sorted(members("net.keras"))

@@ -99,12 +99,17 @@ def test_sharded_weights(cli, options):
     expected = model(x)
     Path("saved").mkdir()
     model.save_weights("saved/net.weights.json", max_shard_size=4e-5)
+    index = json.loads(Path("saved/net.weights.json").read_text())
+    first = index["weight_map"]["/layers/conv2d/vars"] = "net_00000.weights.h5"  # as in Keras 3.10
+    Path("saved/net.weights.json").write_text(json.dumps(index))
+    assert "this is one shard" in cli("inspect", f"saved/{first}")
     report = cli.report("quantize", "saved/net.weights.json", *options)
     assert axes_by_layer(report) == AXES
     assert report["left_out_tensors"] == (0 if options else 26)
     cli("dequantize", "saved/net.uniq", "-o", "restored")
     index = json.loads(Path("restored/net.weights.json").read_text())
     assert ("/optimizer/vars" in index["weight_map"]) == bool(options)
+    assert index["weight_map"]["/layers/conv2d/vars"] == first
     for target in (model, keras.models.clone_model(model)):
         target.set_weights([np.zeros_like(w) for w in target.get_weights()])
         target.load_weights("restored/net.weights.json")

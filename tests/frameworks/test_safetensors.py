@@ -68,6 +68,7 @@ def test_roles_and_axes_of_pytorch_layers(cli):
         "h.0.mlp.c_proj": ((96, 64), (64,), "kernel", second),
         "h.0.attn.c_proj": ((64, 64), (64,), "kernel", second),
         "h.0.ln_1": ((64,), None, "normalization", None),
+        "h.0.norm": ((1, 64, 1, 1), None, "normalization", None),
         "h.1.wide": ((64, 96), (64, 96), "normalization", None),
         "down.0": ((8, 16, 3, 3), None, "kernel", first),
         "up.0": ((8, 16, 3, 3), (16,), "kernel", second),
@@ -130,6 +131,9 @@ def test_shards_and_folders(cli):
         shards = [load_file(path) for path in Path("restored").glob("*.safetensors")]
         assert_all_restored(tensors, shards[0] | shards[1], report)
     cli.fails("dequantize", "net.uniq", "-o", "saved", "--overwrite", saying="the original model")
+
+    Path("restored/model.safetensors").touch()
+    cli.fails("dequantize", "net.uniq", "-o", "restored", "--overwrite", saying="in place of")
 
     cli("dequantize", "net.uniq", "-o", "joined.safetensors")
     assert_all_restored(tensors, load_file("joined.safetensors"), report)

@@ -130,7 +130,8 @@ def test_weights_are_never_taken_for_optimizer_state(cli):
     trainer = tf.Module()
     trainer.iter, trainer.learning_rate = tf.Variable(1), tf.Variable(0.1)
     trainer._variables = [tf.Variable(normal(64, 64))]
-    tf.train.Checkpoint(optimizer=trainer).write("lookalike/ckpt")
+    trainer.iterations = tf.Variable(2)
+    tf.train.Checkpoint(trainer=trainer, other=tf.Variable(normal(99, 99))).write("lookalike/ckpt")
     assert round_trip(cli, "lookalike", "b")["left_out_tensors"] == 0
 
     names = ["d/kernel", "d/kernel/ExponentialMovingAverage", "training/d/kernel/m", "gone/Adam"]
@@ -138,6 +139,46 @@ def test_weights_are_never_taken_for_optimizer_state(cli):
     save_by_name("named/ckpt", **{name: normal(64, 64, seed=i) for i, name in enumerate(names)})
     report = round_trip(cli, "named", "c")
     assert by_label(report, "bits") == dict(zip(names, [4, 4, None, None], strict=False))
+
+
+@pytest.mark.parametrize("k", [keras, tf_keras])
+def test_training_goes_on_with_averaged_weights(cli, k):
+    model, x = trained(k, k.optimizers.Adam(1e-6, use_ema=True))
+    model.fit(x, x[:, 0, :4, 0], verbose=0)
+    expected = model(x)
+    checkpoint = tf.train.Checkpoint(model=model)
+    checkpoint.write("saved/ckpt")
+    assert round_trip(cli, "saved", "restored", "--quant-size", "8")["left_out_tensors"] == 24
+    checkpoint.read("restored/ckpt").assert_consumed()
+    model.fit(x, x[:, 0, :4, 0], verbose=0)
+    assert_close(model(x), expected, 0.1)
+
+
+def test_statistics_of_any_rank_stay_exact(cli):
+    save_by_name(
+        "saved/c", **{"normalization/mean": normal(70, 70), "dense/kernel": normal(70, 71)}
+    )
+    assert by_label(cli.report("inspect", "saved"), "bits") == {
+        "dense/kernel": 4,
+        "normalization/mean": None,
+    }
+
+
+def test_sliced_strings_stay_in_their_pieces(cli):
+    slices, pieces = ["3 0,2", "3 2,1"], [[b"a", b"bc"], [b"def"]]
+    names = {"tensor_names": ["words"] * 2, "shape_and_slices": slices}
+    tf.raw_ops.SaveV2(prefix="./c", tensors=pieces, **names)
+    cli("quantize", "c")
+    cli("dequantize", "c.uniq", "-o", "restored")
+    restored = tf.raw_ops.RestoreV2(prefix="restored/c", dtypes=[tf.string] * 2, **names)
+    assert [list(piece.numpy()) for piece in restored] == pieces
+
+
+def test_a_private_data_file_that_starts_like_safetensors(cli):
+    save_by_name("saved/c", a_step=tf.constant([5, ord("{")], tf.int64))
+    Path("saved/c.data-00000-of-00001").chmod(0o600)
+    assert cli.report("quantize", "saved/c.data-00000-of-00001")["format"] == "tf-checkpoint"
+    assert Path("saved/c.uniq").stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize("k", [keras, tf_keras])
@@ -260,6 +301,10 @@ def test_every_way_to_name_a_checkpoint(cli):
     ):
         Path("saved/checkpoint").write_text(f'\ufeffall_model_checkpoint_paths: "a"\r\n{state}\r\n')
         assert by_label(cli.report("inspect", "saved/checkpoint"), "role") == {"bias": "bias"}
+    save_by_name("saved/best/older", b=normal(3))
+    Path("saved/checkpoint").write_text('model_checkpoint_path: "best/older"')
+    assert by_label(cli.report("inspect", "saved"), "role") == {"b": "bias"}
+    shutil.rmtree("saved/best")
     Path("saved/older.index").unlink()
     for name in ("saved", "saved/older.data-00000-of-00001"):
         cli.fails("inspect", name, saying="older.index: is missing")

@@ -165,5 +165,8 @@ def test_a_pickle_is_only_data(cli):
     endless.append(endless)
     write("xgb", pickle.dumps({"learner": endless, "padding": "x" * 100}, 4))
     cli.fails("inspect", "old.uniq", saying="nested more than 512 deep")
+    tree = {"base_weights": [1] * 5000, "base_scale": 1.0}
+    write("xgb", pickle.dumps({"learner": [tree] * 5000}, 4))
+    cli.fails("inspect", "old.uniq", saying="64 times its size")
     write("xgb", pickle.dumps({"learner": [1, 2]}, 4)[:-3])
     cli.fails("inspect", "old.uniq", saying="ends too early")

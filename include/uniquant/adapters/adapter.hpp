@@ -41,11 +41,12 @@ struct SourceFile {
 };
 
 struct SourceModel {
-  std::vector<Region> inputs;  ///< The files that were read. The first changes with the weights.
+  std::vector<Region> inputs;  ///< The files that were read. The first is of the weights.
   std::vector<SourceFile> files;
   std::vector<SourceTensor> tensors;  ///< In the model's order.
   LeftOut left_out;
   std::vector<std::string> notes;
+  std::vector<std::string> local_notes;  ///< Not stored, since they may name private files.
   /// If set, reads through the tensors' bytes to check the source's own checksums.
   Content verify;
   bool is_ordered = true;            ///< False if the file does not tell the order of its layers.

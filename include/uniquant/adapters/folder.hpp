@@ -18,10 +18,14 @@ bool is_file_that(const fs::path& path, const Test& test) {
   return fs::is_regular_file(path) && test(Region::open(path));
 }
 
-/// ".data-00000-of-00002", of a TensorFlow checkpoint.
-inline bool is_shard_suffix(std::string suffix) {
-  std::ranges::replace_if(suffix, [](char c) { return c >= '0' && c <= '9'; }, '0');
-  return suffix == ".data-00000-of-00000";
+inline std::string with_zeros(std::string name) {
+  std::ranges::replace_if(name, [](char c) { return c >= '0' && c <= '9'; }, '0');
+  return name;
+}
+
+/// Of a TensorFlow checkpoint. Nothing in such a file tells what it is.
+inline bool is_shard_suffix(const std::string& suffix) {
+  return with_zeros(suffix) == ".data-00000-of-00000";
 }
 
 /// Opens a file that a model needs. `what` is for the error: "the shard".
@@ -35,6 +39,17 @@ inline Region open_part(const fs::path& path, std::string_view what) {
   Region file = Region::open(path);
   if (is_lfs_pointer(file)) throw file_error(path, lfs_advice);
   return file;
+}
+
+/// The names in a folder that end so, in order.
+inline std::vector<std::string> names_ending(const fs::path& folder, std::string_view suffix) {
+  std::vector<std::string> names;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    std::string name = entry.path().filename().string();
+    if (has_suffix(name, suffix) && !name.starts_with('.')) names.push_back(std::move(name));
+  }
+  std::ranges::sort(names);
+  return names;
 }
 
 /// Adds the files around a model's weights, which come back unchanged. Whatever else the folder
@@ -62,21 +77,23 @@ class SideFiles {
       model_.files.push_back(
           SourceFile::of(relative, model_.inputs.emplace_back(open_part(path, "a part"))));
     }
-    known_.insert(name);
+    known_.insert(fs::path(name).begin()->string());
   }
 
   /// Notes what the folder holds besides the model's inputs and these names.
   void note_others(std::initializer_list<std::string> expected = {}) {
     known_.insert(expected);
     for (const Region& input : model_.inputs) known_.insert(input.file->path().filename().string());
-    const auto is_other = [&](const fs::directory_entry& entry) {
-      const std::string name = entry.path().filename().string();
-      return !known_.contains(name) && !name.starts_with('.') && !name.ends_with(".uniq");
-    };
-    if (std::any_of(fs::directory_iterator(folder_), fs::directory_iterator(), is_other)) {
-      model_.notes.emplace_back(
-          "the folder has files that are not the model's own, which are left out");
+    constexpr std::size_t most = 8;
+    std::string others;
+    std::size_t count = 0;
+    for (const std::string& name : names_ending(folder_, "")) {
+      if (known_.contains(name) || name.ends_with(".uniq") || ++count > most) continue;
+      others += (count == 1 ? "" : ", ") + quote(name);
     }
+    if (count == 0) return;
+    model_.local_notes.push_back(text("not known as the model's own, and so left out: ", others,
+                                      count > most ? " and more" : ""));
   }
 
  private:
@@ -92,17 +109,6 @@ class SideFiles {
   fs::path folder_;
   std::set<std::string> known_;
 };
-
-/// The names in a folder that end so, in order.
-inline std::vector<std::string> names_ending(const fs::path& folder, std::string_view suffix) {
-  std::vector<std::string> names;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    std::string name = entry.path().filename().string();
-    if (has_suffix(name, suffix) && !name.starts_with('.')) names.push_back(std::move(name));
-  }
-  std::ranges::sort(names);
-  return names;
-}
 
 /// The one of some candidates in a folder.
 inline fs::path only_one(const fs::path& folder, const std::vector<std::string>& names) {

@@ -138,6 +138,7 @@ inline SourceModel read_weights(const fs::path& path, const ReadOptions& options
   WeightsReader reader(model, options);
   reader.add(model.inputs.emplace_back(Region::open(path)), path, weights_name);
   reader.label(path, Json());
+  note_lone_shard(model, path, "_00000.weights.h0");
   model.is_ordered = false;
   return model;
 }
@@ -156,8 +157,9 @@ inline std::string index_without_optimizers(const ShardIndex& index, const Weigh
   json.object([&] {
     json.key("metadata").object([&] { json.field("total_size", size); });
     json.key("weight_map").object([&] {
-      for (const auto& [group, shards] : index.items()) {
-        if (!reader.has_left_out(group)) json.field(group, shards);
+      for (const auto& [group, shards, is_list] : index.items()) {
+        if (reader.has_left_out(group)) continue;
+        is_list ? json.field(group, shards) : json.field(group, shards.front());
       }
     });
   });
@@ -173,13 +175,14 @@ inline SourceModel read_shards(const fs::path& path, const ReadOptions& options)
     const Region shard = model.inputs.emplace_back(index.open(name));
     reader.add(shard, shard.file->path(), name);
   }
-  for (const auto& [group, shards] : index.items()) {
+  for (const auto& [group, shards, is_list] : index.items()) {
     if (!shards.empty() && !reader.has(group) && !reader.has_left_out(group)) {
       throw index.lacks(shards.front(), group);
     }
   }
   reader.label(path, Json());
   model.inputs.push_back(index.file());
+  if (fs::is_directory(path)) SideFiles(model, path).note_others();
   model.files.push_back(
       model.left_out.tensors == 0
           ? SourceFile::of(index.name(), index.file())

@@ -5,8 +5,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <functional>
-#include <initializer_list>
 #include <map>
 #include <optional>
 #include <set>
@@ -16,7 +14,7 @@
 #include <vector>
 
 #include "uniquant/container/tensor_info.hpp"
-#include "uniquant/io/text.hpp"
+#include "uniquant/io/words.hpp"
 
 namespace uniquant::detail {
 
@@ -39,25 +37,6 @@ inline void set_layer_and_variable(TensorInfo& tensor, std::string_view path,
   tensor.layer = path.substr(0, last);
 }
 
-/// The words of a name in lower case: "W_conv1" has "w" and "conv".
-class Words {
- public:
-  explicit Words(std::string_view name) : text_(' ' + lower_case(name) + ' ') {
-    std::ranges::replace_if(text_, [](char c) { return c < 'a' || c > 'z'; }, ' ');
-  }
-
-  using List = std::initializer_list<std::string_view>;
-
-  /// Whether any of these is in the text. A space in one stands for the edge of a word.
-  [[nodiscard]] bool have(List parts) const {
-    return std::ranges::any_of(
-        parts, [&](std::string_view part) { return text_.find(part) != std::string::npos; });
-  }
-
- private:
-  std::string text_;
-};
-
 /// Labels the variables of one layer.
 class NamedLayer {
  public:
@@ -69,10 +48,6 @@ class NamedLayer {
     for (const TensorInfo* variable : variables) {
       if (is_bias(words_of(*variable)) && biases_.size() < most_biases) biases_.push_back(variable);
     }
-  }
-
-  static std::string_view last_part(std::string_view path) {
-    return path.substr(path.find_last_of("./") + 1);
   }
 
   void label() const {
@@ -95,13 +70,20 @@ class NamedLayer {
     return Words(variable.variable.empty() ? variable.layer : variable.variable);
   }
 
-  static bool is_bias(const Words& words) { return words.have({" bias ", " biases ", " b "}); }
+  static bool is_bias(const Words& words) {
+    return words.have({" bias ", " biases "}) || (words.have({" b "}) && !words.have({" kernel "}));
+  }
 
   [[nodiscard]] Role role_of(const TensorInfo& variable) const {
     const Words words = words_of(variable);
     const std::size_t rank = variable.shape.size();
-    const bool in_norm = rank < 2 && kind_.have({"norm", " ln ", " bn "});
-    if (in_norm || words.have({" gamma ", " beta ", " moving ", " running ", "norm "})) {
+    // Gains may have axes of one, to broadcast.
+    const bool is_matrix =
+        std::ranges::count(variable.shape, std::size_t{1}) + 2 <= std::ssize(variable.shape);
+    const bool in_norm =
+        !is_matrix && !words.have({" kernel "}) && kind_.have({"norm", " ln ", " bn "});
+    if (in_norm || words.have({" gamma ", " beta ", " moving ", " running ", "norm ", " mean ",
+                               " variance ", " std ", " cov "})) {
       return Role::Normalization;
     }
     if (is_bias(words)) return Role::Bias;
@@ -120,9 +102,6 @@ class NamedLayer {
         (rank >= 4 || kind_.have({"proj", "linear", "dense", "conv", "head", " fc "}))) {
       return Role::Kernel;
     }
-    // Not the gains of a weight normalization, which have one long axis.
-    const bool is_matrix =
-        std::ranges::count(variable.shape, std::size_t{1}) + 2 <= std::ssize(variable.shape);
     return words.have({" weight ", " weights ", " w ", " u "}) && (is_plain || is_matrix) &&
                    axes_by_bias(variable)
                ? Role::Kernel
@@ -182,12 +161,12 @@ inline void follow_transposed_namesakes(const std::vector<TensorInfo*>& tensors)
   };
   for (const TensorInfo* tensor : tensors) {
     if (is_matrix(tensor) && tensor->channel_axes == Axes{1, 2}) {
-      transposed.insert(NamedLayer::last_part(tensor->layer));
+      transposed.insert(last_part(tensor->layer));
     }
   }
   for (TensorInfo* tensor : tensors) {
     if (is_matrix(tensor) && tensor->shape[0] == tensor->shape[1] &&
-        transposed.contains(NamedLayer::last_part(tensor->layer))) {
+        transposed.contains(last_part(tensor->layer))) {
       tensor->channel_axes = Axes{1, 2};
     }
   }

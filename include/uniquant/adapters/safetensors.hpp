@@ -2,6 +2,7 @@
 
 /// safetensors: one file, the index of several, or a Hugging Face folder with either.
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <string>
@@ -16,25 +17,46 @@ namespace uniquant::detail::safetensors {
 
 inline constexpr std::string_view index_suffix = ".safetensors.index.json";
 
-/// What Transformers and PEFT need beside the weights.
-inline constexpr std::array side_files{"config.json",
-                                       "adapter_config.json",
-                                       "generation_config.json",
-                                       "processor_config.json",
-                                       "preprocessor_config.json",
-                                       "tokenizer_config.json",
-                                       "tokenizer.json",
-                                       "special_tokens_map.json",
-                                       "added_tokens.json",
-                                       "normalizer.json",
-                                       "vocab.json",
-                                       "vocab.txt",
-                                       "merges.txt",
-                                       "tokenizer.model",
-                                       "spiece.model",
-                                       "sentencepiece.bpe.model",
-                                       "chat_template.jinja",
-                                       "chat_template.json"};
+/// Whether Transformers or PEFT reads a file of this name beside the weights.
+inline bool is_side_file(std::string_view name) {
+  static constexpr std::array names{"config.json",
+                                    "adapter_config.json",
+                                    "generation_config.json",
+                                    "quantize_config.json",
+                                    "special_tokens_map.json",
+                                    "added_tokens.json",
+                                    "normalizer.json",
+                                    "tokenizer.json",
+                                    "merges.txt",
+                                    "vocab.txt",
+                                    "dict.txt",
+                                    "bpe.codes",
+                                    "vocab.json",
+                                    "vocab-src.json",
+                                    "vocab-tgt.json",
+                                    "entity_vocab.json",
+                                    "target_vocab.json",
+                                    "byte_maps.json",
+                                    "emoji.json",
+                                    "tekken.json",
+                                    "word_pronunciation.json",
+                                    "word_shape.json",
+                                    "prophetnet.tokenizer",
+                                    "source.spm",
+                                    "target.spm",
+                                    "tokenizer.model",
+                                    "tiktoken.model",
+                                    "spiece.model",
+                                    "spm.model",
+                                    "spm_char.model",
+                                    "sentencepiece.model",
+                                    "sentencepiece.bpe.model",
+                                    "chat_template.jinja",
+                                    "chat_template.json",
+                                    "additional_chat_templates"};
+  return std::ranges::find(names, name) != names.end() || name.ends_with("processor_config.json") ||
+         name.ends_with("tokenizer_config.json");
+}
 
 /// The header is the skeleton, so names, their order and the metadata come back byte for byte.
 inline void add_file(SourceModel& model, const Region& file, std::string name) {
@@ -59,7 +81,7 @@ inline void check_names(const SourceModel& model, const ShardIndex* index) {
     }
   }
   if (index == nullptr) return;
-  for (const auto& [key, shards] : index->items()) {
+  for (const auto& [key, shards, is_list] : index->items()) {
     const auto found = files.find(key);
     for (const std::string& shard : shards) {
       if (found == files.end() || model.files[found->second].name != shard) {
@@ -85,10 +107,14 @@ inline SourceModel read_weights(const fs::path& path, std::string name) {
   return model;
 }
 
-inline bool is_file(const fs::path& path) { return is_file_that(path, has_signature); }
+inline bool is_file(const fs::path& path) {
+  return !is_shard_suffix(path.extension().string()) && is_file_that(path, has_signature);
+}
 
 inline SourceModel read_file(const fs::path& path, const ReadOptions& /*options*/) {
-  return read_weights(path, "model.safetensors");
+  SourceModel model = read_weights(path, "model.safetensors");
+  note_lone_shard(model, path, "-00000-of-00000.safetensors");
+  return model;
 }
 
 inline bool is_folder_or_index(const fs::path& path) {
@@ -110,14 +136,26 @@ inline SourceModel read_folder(const fs::path& path, const ReadOptions& /*option
   const fs::path weights = weights_in(path);
   SourceModel model = read_weights(weights, weights.filename().string());
   SideFiles others(model, path);
-  for (const char* name : side_files) others.add(name);
+  for (const std::string& name : names_ending(path, "")) {
+    if (is_side_file(name)) others.add(name);
+  }
   others.note_others();
   return model;
 }
 
+inline void write_folder(const RestoredFiles& files, Output& output) {
+  const fs::path single = output.target() / "model.safetensors";
+  if (std::ranges::count(files.names, "model.safetensors.index.json") != 0 && fs::exists(single)) {
+    throw file_error(
+        single,
+        "would be loaded in place of this model's shards; remove it, or choose another folder");
+  }
+  write_all_files(files, output);
+}
+
 inline constexpr Adapter file_adapter{"safetensors", suffix, is_file, read_file, write_one_file};
 inline constexpr Adapter folder_adapter{"safetensors-folder", "", is_folder_or_index, read_folder,
-                                        write_all_files};
+                                        write_folder};
 
 }  // namespace uniquant::detail::safetensors
 

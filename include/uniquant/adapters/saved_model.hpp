@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "uniquant/adapters/tensorflow/restore.hpp"
+#include "uniquant/adapters/tensorflow/split.hpp"
 
 namespace uniquant::detail::tensorflow {
 
@@ -68,15 +69,15 @@ inline bool is_graph_name(const fs::path& path) {
 }
 
 inline bool is_saved_model(const fs::path& path) {
-  return is_graph_name(path) ? fs::is_regular_file(path)
-                             : fs::is_directory(path) && (fs::exists(path / graph_name) ||
-                                                          fs::exists(path / text_graph_name));
+  if (!fs::is_directory(path)) return is_graph_name(path) && fs::exists(path);
+  return fs::exists(path / graph_name) || fs::exists(path / text_graph_name) ||
+         fs::exists(path / "variables/variables.index");
 }
 
 inline SourceModel read_saved_model(const fs::path& path, const ReadOptions& options) {
   const fs::path folder = fs::is_directory(path) ? path : folder_of(path);
   const fs::path variables = folder / "variables";
-  const bool is_binary = fs::exists(folder / graph_name);
+  const bool is_binary = fs::exists(folder / graph_name) || !fs::exists(folder / text_graph_name);
   const char* const name = is_binary ? graph_name : text_graph_name;
   const Region graph = open_part(folder / name, "the graph");
   SourceModel model;
@@ -87,7 +88,8 @@ inline SourceModel read_saved_model(const fs::path& path, const ReadOptions& opt
   }
   model.files.push_back(SourceFile::of(name, model.inputs.emplace_back(graph)));
   SideFiles others(model, folder);
-  for (const char* other : {"keras_metadata.pb", "tfhub_module.pb", "assets", "assets.extra"}) {
+  for (const char* other : {"keras_metadata.pb", "tfhub_module.pb", "assets", "assets.extra",
+                            "debug/saved_model_debug_info.pb"}) {
     others.add(other);
   }
   others.note_others({"variables", fingerprint_name});

@@ -12,11 +12,19 @@
 
 namespace uniquant::detail {
 
+/// For a file that is read alone, though its name ends as a shard's does. Zeros stand for digits.
+inline void note_lone_shard(SourceModel& model, const fs::path& path, std::string_view suffix) {
+  if (!with_zeros(path.filename().string()).ends_with(suffix)) return;
+  model.local_notes.emplace_back(
+      "this is one shard; name its index or its folder for the whole model");
+}
+
 class ShardIndex {
  public:
   struct Item {
     std::string key;
     std::vector<std::string> shards;
+    bool is_list;  ///< Keras 3.10 loads nothing from a list, and does not say so.
   };
 
   static bool recognises(const Region& file) {
@@ -39,7 +47,7 @@ class ShardIndex {
       if (file_.size > max_json_size) throw Malformed("it is over 256 MiB");
       const JsonDocument document(file_.peek(file_.size));
       for (const Json json : Json(document)["weight_map"].members()) {
-        Item& item = items_.emplace_back(Item{std::string(json.key()), {}});
+        Item& item = items_.emplace_back(Item{std::string(json.key()), {}, json.is_array()});
         for (const Json shard : json.is_array() ? json.items() : std::vector{json}) {
           item.shards.push_back(shard.string());
         }

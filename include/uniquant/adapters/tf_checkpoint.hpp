@@ -8,30 +8,28 @@
 #include <string>
 
 #include "uniquant/adapters/tensorflow/restore.hpp"
+#include "uniquant/adapters/tensorflow/split.hpp"
 #include "uniquant/adapters/tensorflow/state_file.hpp"
 
 namespace uniquant::detail::tensorflow {
 
-/// A state file may come from another machine, or from the folder that this one is a copy of.
+/// A path that leaves the folder may be another machine's, or lead to what this is a copy of.
 inline fs::path index_named_by(const fs::path& state, const std::string& prefix) {
-  const fs::path folder = state.parent_path();
-  const fs::path beside = folder / (prefix.substr(prefix.find_last_of("/\\") + 1) + ".index");
-  const fs::path as_written = folder / (prefix + ".index");
-  if (fs::exists(beside) || !fs::exists(as_written)) {
-    const fs::path version_1 = fs::path(beside).replace_extension();
-    return !fs::exists(beside) && is_file_that(version_1, is_table) ? version_1 : beside;
+  const fs::path as_written = state.parent_path() / prefix;
+  const fs::path beside = state.parent_path() / prefix.substr(prefix.find_last_of("/\\") + 1);
+  const bool is_inside = stays_inside(fs::path(prefix).lexically_normal().string());
+  for (const fs::path& candidate : {is_inside ? as_written : beside, beside, as_written}) {
+    if (fs::exists(candidate.string() + ".index")) return candidate.string() + ".index";
+    if (is_file_that(candidate, is_table)) return candidate;  // in the V1 format
   }
-  return as_written;
+  return beside.string() + ".index";
 }
 
 /// From whatever a user may name: the index, the prefix, a data file, the graph, the state file or
 /// the folder. The index may be missing, if the name leaves no doubt.
 inline std::optional<fs::path> find_index(const fs::path& path) {
   if (is_file_that(path, is_table)) return path;
-  if (const fs::path index = path.string() + ".index";
-      path.has_filename() && fs::is_regular_file(index)) {
-    if (!fs::exists(path)) return index;
-  }
+  if (!fs::exists(path) && fs::exists(path.string() + ".index")) return path.string() + ".index";
   const fs::path state = fs::is_directory(path) ? path / state_file_name : path;
   if (fs::is_regular_file(state)) {
     if (const auto prefix = latest_in(Region::open(state))) return index_named_by(state, *prefix);
@@ -55,6 +53,8 @@ inline SourceModel read_checkpoint(const fs::path& path, const ReadOptions& opti
   SourceModel model = BundleSplitter::split(index, prefix, options);
   SideFiles(model, folder_of(index)).add(prefix + ".meta");
   model.files.push_back(SourceFile::of(state_file_name, state_for(prefix)));
+  if (fs::is_directory(path))
+    model.local_notes.push_back("the checkpoint is " + quote(index.string()));
   return model;
 }
 

@@ -67,8 +67,8 @@ class FileWriter {
 
 struct OutputRules {
   bool overwrite = false;
-  /// What the output is made from. These are never replaced, and new files get the permissions of
-  /// the first, before the umask, so that a private model stays private.
+  /// What the output is made from. These are never replaced, and new files get the permissions that
+  /// they all have, before the umask, so that a private model stays private.
   std::vector<Region> inputs;
   /// If set, throws for any other existing file that even `overwrite` must not replace.
   std::function<void(const fs::path&)> protect{};
@@ -78,7 +78,9 @@ struct OutputRules {
 class Output {
  public:
   Output(fs::path target, OutputRules rules)
-      : target_(std::move(target)), rules_(std::move(rules)) {}
+      : target_(std::move(target)), rules_(std::move(rules)) {
+    for (const Region& input : rules_.inputs) permissions_ &= input.file->permissions();
+  }
 
   Output(const Output&) = delete;
   Output& operator=(const Output&) = delete;
@@ -184,7 +186,7 @@ class Output {
   void write(const fs::path& staged, const fs::path& target, const Content& content) {
     // A file that is replaced does not become readable to more people.
     const auto allowed = static_cast<mode_t>(status_of(target).permissions());
-    FileWriter writer(staged, target, (rules_.inputs.front().file->permissions() & allowed) | 0600);
+    FileWriter writer(staged, target, (permissions_ & allowed) | 0600);
     content([&](ByteSpan bytes) { writer.write(bytes); });
     writer.finish();
     files_.emplace_back(staged, target);
@@ -205,6 +207,7 @@ class Output {
 
   fs::path target_;
   OutputRules rules_;
+  mode_t permissions_ = 0666;
   fs::path stage_;
   bool new_folder_ = false;
   std::vector<fs::path> new_folders_;  ///< Innermost first.

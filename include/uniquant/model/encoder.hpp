@@ -35,7 +35,12 @@ class ModelEncoder {
     take_fingerprints();
   }
 
-  [[nodiscard]] Manifest manifest() && { return std::move(manifest_); }
+  /// For a report, with the notes that are not stored.
+  [[nodiscard]] Manifest manifest() && {
+    manifest_.notes.insert(manifest_.notes.end(), source_.local_notes.begin(),
+                           source_.local_notes.end());
+    return std::move(manifest_);
+  }
 
   /// Returns the size of the file. A dry run only counts it.
   std::uint64_t save(const fs::path& target) {

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "uniquant/model/encoder.hpp"
+#include "uniquant/model/export.hpp"
 #include "uniquant/model/options.hpp"
 #include "uniquant/model/paths.hpp"
 #include "uniquant/model/report.hpp"
@@ -67,7 +68,8 @@ class ModelFormats {
       detail::ModelRestorer restorer(model.state_->container, model.options_, options.progress,
                                      options.device);
       if (exports) {
-        restorer.export_safetensors(model.saved_path_, options.overwrite);
+        detail::export_tensors(model.state_->container, restorer, model.saved_path_,
+                               options.overwrite);
       } else {
         restorer.save(writer_of(model), model.saved_path_, options.overwrite);
       }

@@ -7,7 +7,6 @@
 
 #include "uniquant/adapters/adapter.hpp"
 #include "uniquant/container/container.hpp"
-#include "uniquant/io/safetensors.hpp"
 #include "uniquant/model/pipeline.hpp"
 
 namespace uniquant::detail {
@@ -37,30 +36,9 @@ class ModelRestorer {
     try {
       adapter.write(files, output);
     } catch (const Malformed& error) {
-      throw damaged(error);
+      throw file_error(container_.path(), "is damaged: ", error.what());
     }
     skeleton_.close();
-    output.commit();
-  }
-
-  /// Writes the tensors alone, whatever the model's format is.
-  void export_safetensors(const fs::path& target, bool overwrite) {
-    // The widest first, so that each is aligned.
-    std::vector<std::size_t> order = indices_of(manifest_.tensors);
-    std::ranges::stable_sort(order, std::greater(),
-                             [&](std::size_t i) { return manifest_.tensors[i].info.element_size; });
-    std::vector<const TensorInfo*> infos;
-    infos.reserve(order.size());
-    for (const std::size_t i : order) infos.push_back(&manifest_.tensors[i].info);
-    Output output(target, rules(overwrite));
-    output.write_file([&](const ByteSink& sink) {
-      try {
-        safetensors::write_header(infos, Json(first_header())[safetensors::metadata_key], sink);
-      } catch (const Malformed& error) {
-        throw damaged(error);
-      }
-      decode(order, [&](ChunkId, ByteSpan elements) { sink(elements); });
-    });
     output.commit();
   }
 
@@ -72,27 +50,9 @@ class ModelRestorer {
     skeleton_.extract(container_.member(payload_member), [&](ByteSpan) { meter_.advance(0); });
   }
 
- private:
   [[nodiscard]] OutputRules rules(bool overwrite) const {
     return {
         overwrite, {container_.file()}, [this](const fs::path& path) { protect_sources(path); }};
-  }
-
-  [[nodiscard]] FileError damaged(const Malformed& error) const {
-    return file_error(container_.path(), "is damaged: ", error.what());
-  }
-
-  /// The header of the model's first file, if that is in safetensors; otherwise an empty one.
-  JsonDocument first_header() {
-    std::string bytes;
-    const auto read = [&](std::uint64_t size) {
-      skeleton_.copy_to([&](ByteSpan piece) { bytes += text_of(piece); }, size);
-    };
-    read(std::min(safetensors::length_size + 1, container_.member(skeleton_member).size));
-    const std::uint64_t length = safetensors::header_length(bytes);
-    if (length == 0 || !manifest_.format.starts_with("safetensors")) return JsonDocument("{}");
-    read(length - 1);
-    return JsonDocument(std::string_view(bytes).substr(safetensors::length_size));
   }
 
   /// Hands over the chunks of some tensors, in order.
@@ -111,6 +71,7 @@ class ModelRestorer {
         [&](ChunkId id, Workspace& workspace) { take(id, workspace.decoded.span()); });
   }
 
+ private:
   void protect_sources(const fs::path& path) const {
     const auto& sources = manifest_.source_fingerprints;
     if (std::find(sources.begin(), sources.end(), fingerprint(Region::open(path))) !=

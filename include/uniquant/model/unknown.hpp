@@ -45,6 +45,14 @@ inline FileError unknown_folder(const fs::path& folder) {
       return file_error(folder, "is a folder; name the model in it, such as ", quote(name));
     }
   }
+  for (const std::string& name : names_ending(folder, "")) {
+    for (const char* sign : {"saved_model.pb", "config.json", "checkpoint"}) {
+      if (std::error_code ignored; fs::exists(folder / name / sign, ignored)) {
+        return file_error(folder, "has no model of its own; name a subfolder, such as ",
+                          quote(name));
+      }
+    }
+  }
   return file_error(folder, "is a folder without a model; ", expected_models);
 }
 

@@ -53,6 +53,21 @@ struct SliceExtent {
 
 using Slice = std::vector<SliceExtent>;
 
+inline std::string serialized_slice(const Slice& slice) {
+  std::string message;
+  for (const auto& [start, length] : slice) {
+    std::string extent;
+    protozero::pbf_writer writer(extent);
+    writer.add_uint64(1, start);
+    if (length) writer.add_uint64(2, *length);
+    protozero::pbf_writer(message).add_message(1, extent);
+  }
+  return message;
+}
+
+/// How much longer than all that is kept a run of zeros may be: a half variable has float slots.
+inline constexpr std::uint64_t most_zeros = 2;
+
 /// TensorFlow's BundleEntryProto.
 struct Entry {
   static constexpr std::uint64_t string_type = 7;
@@ -97,7 +112,6 @@ struct Entry {
     return entry;
   }
 
-  /// For an entry without slices.
   [[nodiscard]] std::string serialized() const {
     const auto add = [](protozero::pbf_writer& writer, std::uint32_t tag, std::uint64_t number) {
       if (number != 0) writer.add_uint64(tag, number);
@@ -117,6 +131,7 @@ struct Entry {
     add(writer, 4, offset);
     add(writer, 5, size);
     if (checksum != 0) writer.add_fixed32(6, checksum);
+    for (const Slice& slice : slices) writer.add_message(7, serialized_slice(slice));
     return message;
   }
 

@@ -9,7 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "uniquant/adapters/tensorflow/split.hpp"
+#include "uniquant/adapters/adapter.hpp"
+#include "uniquant/adapters/tensorflow/index.hpp"
 
 namespace uniquant::detail::tensorflow {
 
@@ -61,7 +62,7 @@ class BundleRestorer {
     dense_.resize(index_.shards);
     for (const std::size_t i : index_.in_stored_order()) {
       Entry& entry = index_.entries[i];
-      if (entry.is_dense()) dense_[entry.shard].push_back(&entry);
+      if (entry.is_dense() && entry.slices.empty()) dense_[entry.shard].push_back(&entry);
     }
     kept_ = std::accumulate(files.sizes.begin(), files.sizes.end(), std::uint64_t{0});
   }

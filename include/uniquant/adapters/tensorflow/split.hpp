@@ -10,13 +10,11 @@
 #include <string>
 #include <vector>
 
+#include "uniquant/adapters/named_roles.hpp"
 #include "uniquant/adapters/tensorflow/slices.hpp"
 #include "uniquant/adapters/tensorflow/variables.hpp"
 
 namespace uniquant::detail::tensorflow {
-
-/// How much longer than all that is kept the zeros may be: a half variable has float slots.
-inline constexpr std::uint64_t most_zeros = 2;
 
 class BundleSplitter {
  public:
@@ -52,9 +50,9 @@ class BundleSplitter {
     std::vector<std::size_t> slots;
     for (std::size_t i = 0; i < source.entries.size(); ++i) {
       const Entry& entry = source.entries[i];
-      if (entry.is_piece()) continue;
+      if (entry.is_piece() && is_joined(entry)) continue;
       const bool is_slot = variables[i].owner == Owner::Slot && !options_.keep_optimizer &&
-                           entry.is_dense() && !entry.shape.empty();
+                           is_joined(entry) && !entry.shape.empty();
       if (is_slot) slots.push_back(i);
       if (!is_slot) index.entries.push_back(keep(entry, variables[i]));
     }
@@ -74,8 +72,14 @@ class BundleSplitter {
     label_by_names(model_.infos(), AxisOrder::OutputsLast);
   }
 
+  /// Strings, and types of unknown size, stay in their pieces.
+  static bool is_joined(const Entry& entry) {
+    return entry.is_dense() && entry.describe().dtype != "opaque";
+  }
+
   /// Gives an entry its place in the restored data files.
   Entry keep(Entry entry, const Variable& variable) {
+    if (!entry.slices.empty() && !is_joined(entry)) return entry;
     Region bytes = entry.slices.empty() ? bundle_.bytes_of(entry) : join_slices(entry);
     Shard& shard = shards_[entry.shard];
     entry.offset = shard.size;
@@ -106,7 +110,7 @@ class BundleSplitter {
   /// In a scratch file. The entry becomes a whole tensor in the shard of its first piece.
   Region join_slices(Entry& entry) try {
     const TensorInfo info = entry.describe();
-    if (info.dtype == "opaque") throw Malformed("TensorFlow cannot read slices of its type");
+
     std::vector<Piece> pieces = pieces_of(bundle_, entry, info);
     entry.shard = pieces.front().shard();
     entry.slices.clear();

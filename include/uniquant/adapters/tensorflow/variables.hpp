@@ -6,12 +6,14 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <initializer_list>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "uniquant/adapters/named_roles.hpp"
 #include "uniquant/adapters/tensorflow/bundle.hpp"
+#include "uniquant/io/words.hpp"
 
 namespace uniquant::detail::tensorflow {
 
@@ -59,44 +61,50 @@ class ObjectGraph {
               [&](std::string_view child) { visit(node_in(child, 1), bytes_in(child, 2)); });
   }
 
+  [[nodiscard]] bool has_child(std::size_t node,
+                               std::initializer_list<std::string_view> names) const {
+    bool found = false;
+    for_children(node, [&](std::size_t, std::string_view name) {
+      found |= std::ranges::find(names, name) != names.end();
+    });
+    return found;
+  }
+
   /// One with slots, or one of Keras's newer kind: a step count and a list of all its variables.
   [[nodiscard]] bool is_optimizer(std::size_t node) const {
-    bool counts = false;
-    bool lists = false;
-    bool has_rate = false;
-    for_children(node, [&](std::size_t, std::string_view name) {
-      counts |= name == "_iterations" || name == "iterations";
-      lists |= name == "_variables";
-      has_rate |= name.ends_with("learning_rate") || name == "_trainable_variables" ||
-                  name == "_index_dict";
-    });
-    return (counts && lists && has_rate) || !bytes_in(nodes_[node], 3).empty();
+    return !bytes_in(nodes_[node], 3).empty() ||
+           (has_child(node, {"_variables"}) && has_child(node, {"_iterations", "iterations"}));
   }
 
   /// Only what an optimizer declares as its state is a slot, and only if the model does not lead to
-  /// it. Whatever else lies behind an optimizer may be a weight.
+  /// it. Averages of the weights are weights: people deploy them, and Keras ends a fit with them.
   [[nodiscard]] std::vector<Owner> find_owners() const {
     std::vector<Owner> owners(nodes_.size(), Owner::Model);
     std::vector<bool> optimizers(nodes_.size());
-    std::vector<bool> lists(nodes_.size());
+    std::map<std::size_t, Owner> lists;
     std::vector<std::size_t> open;
     if (!nodes_.empty()) open.push_back(0);
     for (std::size_t node = 0; node < nodes_.size(); ++node) {
       optimizers[node] = is_optimizer(node);
       if (!optimizers[node]) continue;
+      const bool is_of_keras = has_child(node, {"_trainable_variables", "_index_dict"});
       for_children(node, [&](std::size_t child, std::string_view name) {
         owners[child] = Owner::Optimizer;
-        if (name == "_variables") lists[child] = true;
-        if (name == "_trainable_variables") open.push_back(child);
+        if (name == "_variables") lists[child] = is_of_keras ? Owner::Slot : Owner::Optimizer;
+        if (name == "_trainable_variables" || name.ends_with("moving_average"))
+          open.push_back(child);
       });
     }
-    for (std::size_t node = 0; node < nodes_.size(); ++node) {
-      if (lists[node]) {
-        for_children(node, [&](std::size_t item, std::string_view) { owners[item] = Owner::Slot; });
-      }
-      for_field(nodes_[node], 3, [&](std::string_view slot) {
+    for (const auto& list : lists) {
+      for_children(list.first,
+                   [&](std::size_t item, std::string_view) { owners[item] = list.second; });
+    }
+    for (const std::string_view node : nodes_) {
+      for_field(node, 3, [&](std::string_view slot) {
         owners[node_in(slot, 3)] = Owner::Slot;
         open.push_back(node_in(slot, 1));
+        if (Words(bytes_in(slot, 2)).have({"average", " ema ", " slow "}))
+          open.push_back(node_in(slot, 3));
       });
     }
     for (std::vector<bool> seen(nodes_.size()); !open.empty();) {
@@ -115,13 +123,15 @@ class ObjectGraph {
 
 /// The variable's own name if it says more than the attributes that lead to it.
 inline std::string path_of(std::string_view key, std::string_view own_name) {
-  const std::string_view attributes = key.substr(0, key.rfind("/.ATTRIBUTES/VARIABLE_VALUE"));
+  constexpr std::string_view marker = "/.ATTRIBUTES";
+  std::string attributes(key.substr(0, key.rfind("/.ATTRIBUTES/VARIABLE_VALUE")));
+  attributes.erase(std::min(attributes.rfind(marker), attributes.size()), marker.size());
   const bool is_list_item =
-      NamedLayer::last_part(attributes).find_first_not_of("0123456789") == std::string_view::npos;
+      last_part(attributes).find_first_not_of("0123456789") == std::string_view::npos;
   const bool has_scope = own_name.find('/') != std::string_view::npos;
   const bool says_more = !own_name.empty() && (has_scope || is_list_item) &&
-                         !NamedLayer::last_part(own_name).starts_with("Variable");
-  return std::string(says_more ? own_name : attributes);
+                         !last_part(own_name).starts_with("Variable");
+  return says_more ? std::string(own_name) : attributes;
 }
 
 /// Without a graph, a slot is [scope/]variable/Adam, with the shape of that variable.

@@ -61,7 +61,7 @@ class TreeMigrator {
 
   void write(const Pickle::Value& value, std::size_t depth) {
     if (depth > max_json_depth) throw Malformed("it is nested more than ", max_json_depth, " deep");
-    if (json_.size() > limit_) throw Malformed("it unpacks to over 2 GiB, or 64 times its size");
+
     if (const auto* list = std::get_if<Pickle::List*>(&value)) {
       json_ += '[';
       for (const Pickle::Value& item : (*list)->items) {
@@ -92,9 +92,15 @@ class TreeMigrator {
     rapidjson::Writer<rapidjson::StringBuffer>(quoted).String(
         string.data(), static_cast<rapidjson::SizeType>(string.size()));
     json_.append(quoted.GetString(), quoted.GetSize());
+    check_size();
+  }
+
+  void check_size() const {
+    if (json_.size() > limit_) throw Malformed("it unpacks to over 2 GiB, or 64 times its size");
   }
 
   void close(char bracket) {
+    check_size();
     if (json_.back() == ',') json_.pop_back();
     json_ += bracket;
   }
