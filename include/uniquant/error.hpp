@@ -6,18 +6,29 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 namespace uniquant {
 
 namespace detail {
 
-/// Joins the parts of a message, whatever the program's locale.
 template <class... Parts>
-[[gnu::cold, gnu::noinline]] std::string text(const Parts&... parts) {
+[[gnu::cold, gnu::noinline]] std::string joined(const Parts&... parts) {
   std::ostringstream stream;
   stream.imbue(std::locale::classic());
   (stream << ... << parts);
   return stream.str();
+}
+
+/// Text of any kind and length becomes one type, so that messages share their code.
+template <class Part>
+using MessagePart = std::conditional_t<std::is_convertible_v<const Part&, std::string_view>,
+                                       std::string_view, Part>;
+
+/// Joins the parts of a message, whatever the program's locale.
+template <class... Parts>
+[[gnu::cold]] std::string text(const Parts&... parts) {
+  return joined<MessagePart<Parts>...>(parts...);
 }
 
 }  // namespace detail

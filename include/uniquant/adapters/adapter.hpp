@@ -3,7 +3,6 @@
 // An adapter knows a file format and nothing about quantization. It takes a model apart into
 // tensors and a skeleton (everything else), and packages the restored files.
 
-#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -60,23 +59,6 @@ struct SourceModel {
     return result;
   }
 };
-
-/// Stably, and in place.
-template <std::invocable<const TensorInfo&> KeyOf>
-void sort_tensors(std::vector<SourceTensor>& tensors, const KeyOf& key_of) {
-  std::vector<std::pair<std::invoke_result_t<KeyOf, const TensorInfo&>, std::size_t>> order;
-  order.reserve(tensors.size());
-  for (const SourceTensor& tensor : tensors) order.emplace_back(key_of(tensor.info), order.size());
-  std::ranges::sort(order);
-  for (std::size_t start = 0; start < order.size(); ++start) {
-    for (std::size_t i = start; order[i].second != i;) {  // around one cycle
-      const std::size_t from = std::exchange(order[i].second, i);
-      if (from == start) break;
-      std::swap(tensors[i], tensors[from]);
-      i = from;
-    }
-  }
-}
 
 struct ReadOptions {
   bool keep_optimizer = false;

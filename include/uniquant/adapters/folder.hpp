@@ -48,7 +48,7 @@ inline std::vector<std::string> names_ending(const fs::path& folder, std::string
     std::string name = entry.path().filename().string();
     if (has_suffix(name, suffix) && !name.starts_with('.')) names.push_back(std::move(name));
   }
-  std::ranges::sort(names);
+  sort_by(names, std::identity());
   return names;
 }
 

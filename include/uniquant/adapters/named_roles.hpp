@@ -176,7 +176,7 @@ inline void follow_transposed_namesakes(const std::vector<TensorInfo*>& tensors)
 inline void label_by_names(std::vector<TensorInfo*> tensors, AxisOrder order,
                            const std::map<std::string, std::string>& classes = {}) {
   std::erase_if(tensors, [](const TensorInfo* tensor) { return tensor->role != Role::Unknown; });
-  std::ranges::stable_sort(tensors, {}, &TensorInfo::layer);
+  sort_by(tensors, &TensorInfo::layer);
   for (auto first = tensors.begin(); first != tensors.end();) {
     const std::string& layer = (*first)->layer;
     const auto last = std::find_if(first, tensors.end(),

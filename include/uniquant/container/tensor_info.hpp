@@ -5,12 +5,12 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
-#include <numeric>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "uniquant/io/ordering.hpp"
 #include "uniquant/value/range.hpp"
 #include "uniquant/value/scalar_type.hpp"
 
@@ -135,20 +135,10 @@ struct LeftOut {
   }
 };
 
-template <class T>
-std::vector<std::size_t> indices_of(const std::vector<T>& items) {
-  std::vector<std::size_t> indices(items.size());
-  std::iota(indices.begin(), indices.end(), 0);
-  return indices;
-}
-
 /// The indices of tensors, in the order of their places.
 template <class Placed>
 std::vector<std::size_t> in_place_order(const std::vector<Placed>& tensors) {
-  std::vector<std::size_t> order = indices_of(tensors);
-  std::sort(order.begin(), order.end(),
-            [&](std::size_t a, std::size_t b) { return tensors[a].place < tensors[b].place; });
-  return order;
+  return order_by(tensors, &Placed::place);
 }
 
 }  // namespace detail

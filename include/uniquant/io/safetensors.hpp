@@ -113,9 +113,8 @@ inline std::vector<Entry> list(const Region& file) {
     throw file_error(path, "has a damaged header", where.empty() ? "" : " at " + quote(where), ": ",
                      error.what());
   }
-  std::ranges::stable_sort(entries, {}, [](const Entry& entry) {
-    return std::pair(entry.bytes.offset, entry.bytes.size);
-  });
+  sort_by(entries,
+          [](const Entry& entry) { return std::pair(entry.bytes.offset, entry.bytes.size); });
   std::uint64_t end = data.offset;
   for (const auto& [info, bytes] : entries) {
     if (std::exchange(end, bytes.offset + bytes.size) != bytes.offset) {

@@ -78,7 +78,7 @@ class Malformed : public Error {
 
 /// "path: what is wrong".
 template <class... Parts>
-FileError file_error(const std::filesystem::path& path, const Parts&... parts) {
+[[gnu::cold]] FileError file_error(const std::filesystem::path& path, const Parts&... parts) {
   return FileError(printable(text(path.string(), ": ", parts...)));
 }
 

@@ -59,7 +59,7 @@ inline std::vector<TensorGroup> find_duplicates(const std::vector<SourceTensor>&
       });
     }));
   };
-  return refined(refined(refined({indices_of(tensors)}, type_and_shape), sample), whole);
+  return refined(refined(refined({indices_below(tensors.size())}, type_and_shape), sample), whole);
 }
 
 /// Gives equal tensors the most precise of their codecs, and leaves the payload to the first.

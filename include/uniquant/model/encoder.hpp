@@ -147,7 +147,7 @@ class ModelEncoder {
 
   /// Those with a payload of their own.
   [[nodiscard]] std::vector<std::size_t> originals() const {
-    std::vector<std::size_t> indices = indices_of(manifest_.tensors);
+    std::vector<std::size_t> indices = indices_below(manifest_.tensors.size());
     std::erase_if(indices, [&](std::size_t i) { return manifest_.tensors[i].same_as.has_value(); });
     return indices;
   }
@@ -274,7 +274,7 @@ class ModelEncoder {
 
   void keep_unencodable_exact() {
     const std::vector<std::optional<ErrorStats>> errors =
-        try_encoding(indices_of(manifest_.tensors));
+        try_encoding(indices_below(manifest_.tensors.size()));
     for (std::size_t i = 0; i < errors.size(); ++i) {
       StoredTensor& tensor = manifest_.tensors[i];
       if (!errors[i]) {

@@ -2,8 +2,7 @@
 
 // The tensors of any model as one safetensors file.
 
-#include <algorithm>
-#include <functional>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -28,9 +27,8 @@ inline void export_tensors(const Container& container, ModelRestorer& restorer,
                            const fs::path& target, bool overwrite) {
   const std::vector<StoredTensor>& tensors = container.manifest().tensors;
   // The widest first, so that each is aligned.
-  std::vector<std::size_t> order = indices_of(tensors);
-  std::ranges::stable_sort(order, std::greater(),
-                           [&](std::size_t i) { return tensors[i].info.element_size; });
+  const Indices order = order_by(
+      tensors, [](const StoredTensor& tensor) { return SIZE_MAX - tensor.info.element_size; });
   std::vector<const TensorInfo*> infos;
   infos.reserve(order.size());
   for (const std::size_t i : order) infos.push_back(&tensors[i].info);

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstddef>
+#include <functional>
 #include <mutex>
 #include <span>
 #include <vector>
@@ -59,12 +60,13 @@ class ProgressMeter {
   Progress progress_{0, 0};
 };
 
+using ChunkStep = std::function<void(ChunkId, Workspace&)>;
+
 /// For each chunk of the `chosen` tensors, calls `work` on any thread, and then `take` on the
 /// same thread, one chunk at a time and in order.
-template <std::invocable<ChunkId, Workspace&> Work, std::invocable<ChunkId, Workspace&> Take>
-void for_each_chunk(const std::vector<StoredTensor>& tensors, std::span<const std::size_t> chosen,
-                    const Workers& workers, ProgressMeter& meter, const Work& work,
-                    const Take& take) {
+inline void for_each_chunk(const std::vector<StoredTensor>& tensors,
+                           std::span<const std::size_t> chosen, const Workers& workers,
+                           ProgressMeter& meter, const ChunkStep& work, const ChunkStep& take) {
   const auto bytes_in = [&](ChunkId id) {
     return tensors[id.tensor].chunks[id.chunk].run.count * tensors[id.tensor].info.element_size;
   };

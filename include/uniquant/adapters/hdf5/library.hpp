@@ -146,7 +146,7 @@ class Attribute {
     const bool are_pointers = H5Tis_variable_str(type_) > 0;
     for (std::size_t i = 0; i < count_; ++i) {
       const char* start = &value_[i * size];
-      if (are_pointers) std::memcpy(static_cast<void*>(&start), start, sizeof start);
+      if (are_pointers) std::memcpy(static_cast<void*>(&start), &value_[i * size], sizeof start);
       if (start == nullptr) start = "";
       result.emplace_back(start, are_pointers ? std::strlen(start) : ::strnlen(start, size));
     }

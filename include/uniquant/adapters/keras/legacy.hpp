@@ -65,23 +65,21 @@ class LegacyIndex {
 
   /// Sets the layer, the variable and the role of each tensor, and puts them in the model's order.
   void label(SourceModel& model) const {
+    std::vector<std::pair<std::size_t, std::size_t>> positions;
     for (SourceTensor& tensor : model.tensors) {
       TensorInfo& info = tensor.info;
       const auto weight = weights_.find(info.name);
       if (weight != weights_.end()) {
+        positions.emplace_back(weight->second.layer->second, weight->second.number);
         const std::string layer = valid_utf8(weight->second.layer->first);
         name(info, layer, info.name.substr(root_.size() + layer.size() + 1));
       } else {
+        positions.emplace_back(SIZE_MAX, 0);
         set_layer_and_variable(info, info.name);
         if (info.name.starts_with("optimizer_weights/")) info.role = Role::Optimizer;
       }
     }
-    sort_tensors(model.tensors, [&](const TensorInfo& tensor) {
-      const auto weight = weights_.find(tensor.name);
-      return weight == weights_.end()
-                 ? std::pair(SIZE_MAX, SIZE_MAX)
-                 : std::pair(weight->second.layer->second, weight->second.number);
-    });
+    reorder(model.tensors, order_by(positions, std::identity()));
     label_by_names(model.infos(), AxisOrder::OutputsLast, classes_);
   }
 

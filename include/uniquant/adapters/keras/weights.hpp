@@ -57,11 +57,11 @@ inline void label_tensors(std::vector<SourceTensor>& tensors, const LayerIndex& 
       by_object[vars == 0 ? "" : path.substr(1, vars - 1)].push_back(&tensor.info);
     }
   }
-  std::map<const TensorInfo*, std::pair<std::size_t, std::size_t>> positions;
+  using Position = std::pair<std::size_t, std::size_t>;
+  std::map<const TensorInfo*, Position> positions;
   for (auto& [path, variables] : by_object) {
-    std::sort(variables.begin(), variables.end(), [](const TensorInfo* a, const TensorInfo* b) {
-      return std::pair(a->variable.size(), a->variable) <
-             std::pair(b->variable.size(), b->variable);
+    sort_by(variables, [](const TensorInfo* info) {
+      return std::pair(info->variable.size(), std::string_view(info->variable));
     });
     const Layer layer = index.at(path);
     for (std::size_t i = 0; i < variables.size(); ++i) {
@@ -76,7 +76,10 @@ inline void label_tensors(std::vector<SourceTensor>& tensors, const LayerIndex& 
       assign_roles(layer.kind, variables);
     }
   }
-  sort_tensors(tensors, [&](const TensorInfo& tensor) { return positions[&tensor]; });
+  std::vector<Position> keys;
+  keys.reserve(tensors.size());
+  for (const SourceTensor& tensor : tensors) keys.push_back(positions[&tensor.info]);
+  reorder(tensors, order_by(keys, std::identity()));
 }
 
 /// Adds the weights files of one model: a single one, or its shards in order.

@@ -203,11 +203,9 @@ struct Index {
 
   /// The positions of the entries, in the order of their bytes.
   [[nodiscard]] std::vector<std::size_t> in_stored_order() const {
-    std::vector<std::size_t> order = indices_of(entries);
-    std::ranges::stable_sort(order, {}, [&](std::size_t i) {
-      return std::tuple(entries[i].shard, entries[i].offset, entries[i].size);
+    return order_by(entries, [](const Entry& entry) {
+      return std::tuple(entry.shard, entry.offset, entry.size);
     });
-    return order;
   }
 
  private:

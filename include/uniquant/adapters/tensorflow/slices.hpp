@@ -129,24 +129,20 @@ inline void join(std::vector<Piece> pieces, std::uint64_t size, const ByteSink& 
   constexpr std::uint64_t block_size = 4 * stream_piece;
   Buffer block;
   Buffer bytes;
+  std::string filled;
   for (std::uint64_t start = 0; start < size; start += block_size) {
     block.reset(std::min(block_size, size - start));
-    std::vector<Piece::Stretch> filled;
+    filled.assign(block.size(), 0);
     for (Piece& piece : pieces) {
-      const std::vector<Piece::Stretch> stretches = piece.read_until(start + block.size(), bytes);
-      const std::uint8_t* from = bytes.data();
-      for (const Piece::Stretch& stretch : stretches) {
-        std::memcpy(block.data() + (stretch.offset - start), from, stretch.size);
-        from += stretch.size;
+      std::size_t done = 0;
+      for (const auto& [offset, length] : piece.read_until(start + block.size(), bytes)) {
+        std::memcpy(block.data() + (offset - start), bytes.data() + done, length);
+        std::memset(&filled[offset - start], 1, length);
+        done += length;
       }
-      filled.insert(filled.end(), stretches.begin(), stretches.end());
     }
-    // The sizes add up, so without an overlap there is no gap.
-    std::ranges::stable_sort(filled, {}, &Piece::Stretch::offset);
-    const auto overlap = [](const auto& a, const auto& b) { return a.offset + a.size > b.offset; };
-    if (std::ranges::adjacent_find(filled, overlap) != filled.end()) {
-      throw Malformed("its slices overlap");
-    }
+    // The sizes add up, so a gap means an overlap.
+    if (filled.find('\0') != std::string::npos) throw Malformed("its slices overlap");
     sink(block.span());
   }
 }

@@ -57,7 +57,7 @@ class BundleSplitter {
       if (!is_slot) index.entries.push_back(keep(entry, variables[i]));
     }
     leave_out(slots, variables, index);
-    std::ranges::sort(index.entries, {}, &Entry::key);
+    sort_by(index.entries, &Entry::key);
 
     model_.is_ordered = false;
     model_.inputs = {bundle_.file()};
