@@ -72,8 +72,9 @@ struct RestoredFiles {
 
   /// For a small file that the adapter has to look at. Throws Malformed for a large one.
   [[nodiscard]] std::string read(std::size_t file, std::uint64_t limit) const {
-    if (file >= sizes.size() || sizes[file] > limit)
+    if (file >= sizes.size() || sizes[file] > limit) {
       throw Malformed("its files do not fit its format");
+    }
     std::string bytes;
     bytes.reserve(sizes[file]);
     write(file, [&](ByteSpan piece) { bytes += text_of(piece); });

@@ -55,8 +55,9 @@ class ShardIndex {
       }
       if (shards_.empty()) throw Malformed("it names no shards");
       for (const std::string& shard : shards_) {
-        if (!stays_inside(shard))
+        if (!stays_inside(shard)) {
           throw Malformed("the shard ", quote(shard), " is outside its folder");
+        }
       }
     } catch (const Malformed& error) {
       throw file_error(path, "is a damaged index of shards: ", error.what());

@@ -53,8 +53,9 @@ inline SourceModel read_checkpoint(const fs::path& path, const ReadOptions& opti
   SourceModel model = BundleSplitter::split(index, prefix, options);
   SideFiles(model, folder_of(index)).add(prefix + ".meta");
   model.files.push_back(SourceFile::of(state_file_name, state_for(prefix)));
-  if (fs::is_directory(path))
+  if (fs::is_directory(path)) {
     model.local_notes.push_back("the checkpoint is " + quote(index.string()));
+  }
   return model;
 }
 

@@ -20,9 +20,6 @@ inline constexpr int runs_per_batch = 4;
 inline constexpr int tile_threads = 128;
 inline constexpr int tile_values = tile_threads * runs_per_batch * octet;
 
-/// Tiles on a multiprocessor, which allows a thread 64 registers.
-inline constexpr int resident_tiles = 8;
-
 /// A tile that is emptier than this costs more than a second pass over the values.
 inline constexpr int sparsest_tile = 1536;
 

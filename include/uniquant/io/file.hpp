@@ -11,7 +11,6 @@
 #include <bit>
 #include <cerrno>
 #include <cstdint>
-#include <cstring>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -57,7 +56,7 @@ template <class T>
   requires std::is_arithmetic_v<T>
 T number_in(std::string_view bytes) {
   T number{};
-  std::memcpy(&number, bytes.data(), sizeof number);
+  bytes.copy(reinterpret_cast<char*>(&number), sizeof number);
   return number;
 }
 

@@ -203,8 +203,9 @@ class Pickle {
   void check_byte_order(const Value& state) const {
     as<Numpy>(top());
     const std::vector<Value>& items = as<List*>(state)->items;
-    if (items.size() < 2 || *as<Text>(items[1]).text != "<")
+    if (items.size() < 2 || *as<Text>(items[1]).text != "<") {
       throw Malformed("it is not little-endian");
+    }
   }
 
   RegionReader reader_;

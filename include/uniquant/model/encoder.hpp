@@ -83,8 +83,9 @@ class ModelEncoder {
       widen_until_good(std::move(open), settings, planner);
     }
     for (const TensorGroup& equal : duplicates) store_once(manifest_.tensors, equal);
-    if (const auto note = note_on_output_embedding(manifest_.tensors))
+    if (const auto note = note_on_output_embedding(manifest_.tensors)) {
       manifest_.notes.push_back(*note);
+    }
     assign_activations(manifest_.tensors, settings, ranges);
   }
 

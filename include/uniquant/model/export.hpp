@@ -16,8 +16,9 @@ inline std::string first_header(const Container& container) {
   if (!container.manifest().files.front().name.ends_with(safetensors::suffix)) return "{}";
   std::string start;
   ZipReader(container.content()).extract(container.member(skeleton_member), [&](ByteSpan bytes) {
-    if (start.size() <= safetensors::length_size + safetensors::header_length(start))
+    if (start.size() <= safetensors::length_size + safetensors::header_length(start)) {
       start += text_of(bytes);
+    }
   });
   const std::uint64_t length = safetensors::header_length(start);
   return length == 0 ? "{}" : start.substr(safetensors::length_size, length);

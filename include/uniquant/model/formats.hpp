@@ -79,8 +79,9 @@ class ModelFormats {
 
   [[nodiscard]] Report inspect(const std::filesystem::path& path) const {
     return detail::with_file_errors([&] {
-      if (detail::is_file_that(path, detail::is_container))
+      if (detail::is_file_that(path, detail::is_container)) {
         return std::move(dequantize(path).state_->report);
+      }
       const ModelOptions defaults;
       const detail::Manifest manifest =
           detail::ModelEncoder(reader_of(path), path, defaults).manifest();

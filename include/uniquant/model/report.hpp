@@ -124,7 +124,9 @@ inline Report report_of(const Manifest& manifest, const fs::path& source, const 
                               tensor.granularity,
                               tensor.activations,
                               {}});
-    if (tensor.same_as) report.tensors.back().same_as = manifest.tensors[*tensor.same_as].info.name;
+    if (const std::optional<std::size_t> original = tensor.same_as) {
+      report.tensors.back().same_as = manifest.tensors[*original].info.name;
+    }
   }
   return report;
 }

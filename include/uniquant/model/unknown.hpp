@@ -15,8 +15,9 @@ inline constexpr const char* expected_models =
 
 /// Empty if nothing is known of it.
 inline std::string advice_for_file(const Region& file) {
-  if (const std::string_view advice = advice_for_foreign(file); !advice.empty())
+  if (const std::string_view advice = advice_for_foreign(file); !advice.empty()) {
     return std::string(advice);
+  }
   if (!is_zip(file)) return "";
   if (is_container(file)) return "is already a .uniq file";
   for (const ZipMember& member : ZipReader(file).list()) {

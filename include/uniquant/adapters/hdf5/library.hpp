@@ -94,8 +94,9 @@ inline std::vector<Link> links_of(hid_t group) {
 inline std::optional<Id> open_child(hid_t group, const char* name) {
   H5L_info_t link{};
   if (H5Lexists(group, name, H5P_DEFAULT) <= 0 ||
-      H5Lget_info(group, name, &link, H5P_DEFAULT) < 0 || link.type != H5L_TYPE_HARD)
+      H5Lget_info(group, name, &link, H5P_DEFAULT) < 0 || link.type != H5L_TYPE_HARD) {
     return {};
+  }
   return Id(H5Oopen(group, name, H5P_DEFAULT));
 }
 

@@ -60,8 +60,9 @@ class Storage {
     for_each_page(offset, to.size(),
                   [&](std::uint64_t page, std::size_t start, std::size_t done, std::size_t count) {
                     const auto found = pages_.find(page);
-                    if (found != pages_.end())
+                    if (found != pages_.end()) {
                       std::copy_n(&found->second.unpacked()[start], count, &to[done]);
+                    }
                   });
   }
 

@@ -59,7 +59,7 @@ class LegacyIndex {
     if (!path.starts_with(root_) || layer == positions_.end()) return;
     std::size_t number = 0;
     for (const std::string& name : list_attribute(group, "weight_names")) {
-      weights_.emplace(valid_utf8(path + '/' + name), Weight{&*layer, number++});
+      weights_.emplace(valid_utf8(text(path, '/', name)), Weight{&*layer, number++});
     }
   }
 

@@ -92,8 +92,9 @@ class WeightsReader {
     const auto leaves_out = [&](const std::string& group_path, hid_t group) {
       const std::string path = with_slashes(valid_utf8(group_path));
       if (is_under(path, "vars")) {
-        if (std::string& known = groups_[group_path]; known.empty())
+        if (std::string& known = groups_[group_path]; known.empty()) {
           known = hdf5::text_attribute(group, "name");
+        }
         return false;
       }
       // An optimizer may go on in later shards, which lack its step count.

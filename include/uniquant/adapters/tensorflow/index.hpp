@@ -178,8 +178,9 @@ struct Index {
     TableReader::visit(table, [&](std::string_view key, std::string_view value) {
       if (key.empty()) return index.read_header(value);
       const Entry& entry = index.entries.emplace_back(Entry::parse(key, value));
-      if (entry.shard >= index.shards)
+      if (entry.shard >= index.shards) {
         throw Malformed("the tensor ", quote(key), " is in no shard");
+      }
     });
     if (index.shards == 0) throw Malformed("it has no header");
     return index;

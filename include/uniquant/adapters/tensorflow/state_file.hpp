@@ -30,7 +30,8 @@ inline std::optional<std::string> latest_in(const Region& file) {
   for (const char* next = &state[at + 1]; next < end;) {
     if (*next == state[at]) return prefix;
     unsigned char c = 0;
-    if (*next == '\\' && ++next < end) {
+    if (*next == '\\') {
+      ++next;
       const auto [after, error] =
           std::from_chars(next, next + std::min<std::ptrdiff_t>(3, end - next), c, 8);
       next = after;

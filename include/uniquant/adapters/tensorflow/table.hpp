@@ -43,8 +43,9 @@ class TableReader {
  public:
   /// In the order of the keys.
   static void visit(std::string_view table, const TableVisitor& visitor) {
-    if (table.size() < footer_size || !table.ends_with(table_magic))
+    if (table.size() < footer_size || !table.ends_with(table_magic)) {
       throw Malformed("it is cut off");
+    }
     TableReader reader(table);
     std::string_view footer = table.substr(table.size() - footer_size);
     std::optional<std::string> previous;

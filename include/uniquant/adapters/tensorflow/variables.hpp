@@ -91,8 +91,9 @@ class ObjectGraph {
       for_children(node, [&](std::size_t child, std::string_view name) {
         owners[child] = Owner::Optimizer;
         if (name == "_variables") lists[child] = is_of_keras ? Owner::Slot : Owner::Optimizer;
-        if (name == "_trainable_variables" || name.ends_with("moving_average"))
+        if (name == "_trainable_variables" || name.ends_with("moving_average")) {
           open.push_back(child);
+        }
       });
     }
     for (const auto& list : lists) {
@@ -103,8 +104,9 @@ class ObjectGraph {
       for_field(node, 3, [&](std::string_view slot) {
         owners[node_in(slot, 3)] = Owner::Slot;
         open.push_back(node_in(slot, 1));
-        if (Words(bytes_in(slot, 2)).have({"average", " ema ", " slow "}))
+        if (Words(bytes_in(slot, 2)).have({"average", " ema ", " slow "})) {
           open.push_back(node_in(slot, 3));
+        }
       });
     }
     for (std::vector<bool> seen(nodes_.size()); !open.empty();) {

@@ -3,7 +3,7 @@
 // A file of Uni-Quant 0.2 becomes one of ours in a scratch file. Its codes and scales are those of
 // symmetric packs with float scales in another order, so no value changes.
 
-#include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -27,6 +27,20 @@ class ChunkBuilder {
   void add_level(int level) {
     codes_.resize(packed_size(count_ + 1, bits_));
     scalar::write_field(codes_.data(), count_++, bits_, level);
+  }
+
+  /// Uni-Quant's count from the lowest level, and have the high nibble first.
+  void add_codes(ByteSpan codes, std::size_t count) {
+    const std::size_t per_byte = bits_ == 8 ? 1 : 2;
+    const std::size_t whole_bytes = count_ % per_byte == 0 ? count / per_byte : 0;
+    for (const std::uint8_t byte : codes.first(whole_bytes)) {
+      codes_.push_back(
+          static_cast<std::uint8_t>(bits_ == 8 ? byte ^ 0x80 : std::rotl(byte, 4) ^ 0x88));
+    }
+    count_ += whole_bytes * per_byte;
+    for (std::size_t i = whole_bytes * per_byte; i < count; ++i) {
+      add_level((codes[i / 2] >> (1 - i % 2) * 4 & 15) - 8);
+    }
   }
 
   [[nodiscard]] std::string bytes() const { return scales_ + std::string(text_of(codes_)); }

@@ -57,7 +57,9 @@ class LayerWeights {
   [[nodiscard]] std::size_t input_extent(double axis) const {
     const std::vector<Json> extents = input_.items();
     const auto rank = static_cast<double>(extents.size());
-    if (!(axis >= -rank && axis < rank)) throw Malformed("its input has no such axis");
+    if (!scalar::is_finite(static_cast<float>(axis)) || axis < -rank || axis >= rank) {
+      throw Malformed("its input has no such axis");
+    }
     return extents[static_cast<std::size_t>(axis < 0 ? axis + rank : axis)].count();
   }
 
@@ -144,7 +146,8 @@ class NetworkMigrator {
     const hdf5::Id own_variables = carver.group(file, "vars");
     const hdf5::Id list = carver.group(file, "layers");
     std::map<std::string, std::size_t> counters;
-    for (const Json json : layers) try {
+    for (const Json json : layers) {
+      try {
         const LayerWeights layer(json);
         if (layer.group.empty()) continue;
         const std::size_t counter = counters[layer.group]++;
@@ -171,6 +174,7 @@ class NetworkMigrator {
       } catch (const Malformed& error) {
         throw Malformed("the layer ", quote(name_of_layer(json)), ": ", error.what());
       }
+    }
     hdf5::check(H5Fflush(file, H5F_SCOPE_LOCAL));
     return parts;
   }
@@ -219,16 +223,13 @@ class NetworkMigrator {
     return bytes;
   }
 
-  /// A pack is a scale and then its codes, which count from the lowest level, high nibble first.
+  /// A pack is a scale and then its codes.
   std::string read_packs(Run run, std::size_t row) {
     ChunkBuilder chunk(bits_);
     for (std::size_t first = run.first; first < run.first + run.count;) {
       const std::size_t length = std::min(pack_size_, row - first % row);
       chunk.add_scale(reader_.big_endian_number<float>());
-      const ByteSpan codes = reader_.take(packed_size(length, bits_));
-      for (std::size_t i = 0; i < length; ++i) {
-        chunk.add_level(bits_ == 8 ? codes[i] - 128 : (codes[i / 2] >> (1 - i % 2) * 4 & 15) - 8);
-      }
+      chunk.add_codes(reader_.take(packed_size(length, bits_)), length);
       first += length;
     }
     return chunk.bytes();

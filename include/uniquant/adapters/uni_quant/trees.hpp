@@ -39,8 +39,9 @@ class TreeMigrator {
 
   Region migrate(std::string_view format) {
     const auto* const root = std::get_if<Pickle::Dict*>(&pickle_.root());
-    if (root == nullptr || find(**root, "learner") == nullptr)
+    if (root == nullptr || find(**root, "learner") == nullptr) {
       throw Malformed("it holds no XGBoost model");
+    }
     write(pickle_.root(), 0);
     migration_.model.files = {{"weights", values_size_, [](const ByteSink&) {}},
                               SourceFile::of("model.json", std::move(json_))};

@@ -13,8 +13,7 @@ constexpr std::size_t shared_bytes(const Strips<Granule>& strips) {
 /// granules meet in shared memory, so that each scale is derived by one thread and not by all that
 /// hold its values.
 template <AnyFormat F, ScalarType Type, int Granule>
-__global__ void __launch_bounds__(tuning::tile_threads,
-                                  Granule == tuning::octet ? tuning::resident_tiles : 1)
+__global__ void __launch_bounds__(tuning::tile_threads)
     quantize_strips(const QuantizeJob<F, Type> job, const Strips<Granule> strips) {
   alignas(16) __shared__ scalar::Extent extents[tuning::tile_values / Granule];
   static_assert(
@@ -47,13 +46,9 @@ __global__ void __launch_bounds__(tuning::tile_threads,
     const int first = local * strips.granules_per_pack();
     const int end = least(first + strips.granules_per_pack(), granules);
     scalar::Extent extent{};
-    // Four loads are in flight at once; those past the pack's end repeat its last granule.
 #pragma unroll 1
-    for (int i = first + team.lane; i < end; i += 4 * team.size) {
-#pragma unroll
-      for (int n = 0; n < 4; ++n) {
-        extent = scalar::merge(extent, extents[least(i + n * team.size, end - 1)]);
-      }
+    for (int i = first + team.lane; i < end; i += team.size) {
+      extent = scalar::merge(extent, extents[i]);
     }
     extent = team.merge(extent);
     if (team.lane != 0 || local > last_pack) continue;
