@@ -1,7 +1,7 @@
 #pragma once
 
 // Sizes that decide speed and never results. They follow from an H100's published limits and from
-// the compiler's register counts; none has been timed yet.
+// the compiler's register counts. docs/performance.md has what they reach on an H200.
 
 #include <cstddef>
 
