@@ -62,13 +62,16 @@ class Command {
     app_.set_version_flag("--version", UNIQUANT_VERSION);
     app_.require_subcommand(0, 1);
 
-    CLI::App& quantize = add("quantize", "Write a model as a small .uniq file", "MODEL",
-                             "A Keras model, a TensorFlow checkpoint or SavedModel, or safetensors",
-                             &Command::quantize);
+    CLI::App& quantize = add(
+        "quantize", "Write a model as a small .uniq file", "MODEL",
+        "A Keras model, a TensorFlow checkpoint or SavedModel, safetensors, or an XGBoost model",
+        &Command::quantize);
     quantize.add_option("-o,--output", output_, "The file to write [MODEL's name with .uniq]")
         ->check(names_a_file)
         ->type_name("FILE");
-    quantize.add_option("--quant-size", model_options_.quant_size, "Bits per weight, 2 to 8 [4]")
+    quantize
+        .add_option("--quant-size", model_options_.quant_size,
+                    "Bits per weight or leaf, 2 to 8 [4; for trees, a bound]")
         ->transform(decimal)
         ->type_name("N");
     quantize
@@ -101,6 +104,12 @@ class Command {
                     "A safetensors file of sample inputs, keyed by layer")
         ->check(names_a_file)
         ->type_name("FILE");
+    quantize
+        .add_option("--max-margin-error", model_options_.max_margin_error,
+                    "Trees: the most that any row's margin may change [what suits the model]")
+        ->type_name("E");
+    quantize.add_flag("--prediction-only", model_options_.prediction_only,
+                      "Trees: drop what SHAP and feature importance need");
     quantize.add_flag("--keep-optimizer", model_options_.keep_optimizer,
                       "Keep the optimizer's state, exact");
     quantize.add_flag("--dry-run", model_options_.dry_run,
@@ -182,22 +191,27 @@ class Command {
   [[nodiscard]] Device device() const { return device_ == "cuda" ? open_gpu() : Device(); }
 
   /// The other options make a config, which the file and the lists of layers then change.
-  [[nodiscard]] QuantizationConfig config() const {
+  [[nodiscard]] std::optional<QuantizationConfig> config() const {
     QuantizationConfig config = config_for(model_options_);
+    bool names_type = false;
     if (!config_path_.empty()) {
       const detail::Region file = detail::Region::open(config_path_);
       if (file.size > std::size_t{16} << 20) {
         throw OptionError(config_path_, ": a config is at most 16 MiB");
       }
       try {
-        config = config_from_json(file.peek(file.size), config);
+        const std::string json = file.peek(file.size);
+        config = config_from_json(json, config);
+        names_type = detail::Json(detail::JsonDocument(json))["qtype"].exists();
       } catch (const OptionError& error) {
         throw OptionError(config_path_, ": ", error.what());
       }
     }
     config.skip_layers.insert(config.skip_layers.end(), skipped_.begin(), skipped_.end());
     config.force_fp32_layers.insert(config.force_fp32_layers.end(), forced_.begin(), forced_.end());
-    return config;
+    // For trees, a config's type replaces the default bound, so it must be the user's own.
+    const bool is_own = names_type || !config.quantize_weights || detail::names_layers(config);
+    return is_own || !detail::xgboost::is_model(input_) ? std::optional(config) : std::nullopt;
   }
 
   void quantize() {
@@ -230,7 +244,7 @@ class Command {
     bar_.erase();
     std::cout << printable(input_) << " -> " << printable(model.saved_path().string()) << '\n';
     const std::string name = model.saved_path().string();
-    const std::string_view suffix = all_formats().suffix_of(model);
+    const std::string_view suffix = all_formats().suffix_of(model, name);
     const bool is_legacy = suffix == ".h5" && name.ends_with(".hdf5");
     if (!name.ends_with(suffix) && !is_legacy && !detail::has_suffix(name, ".safetensors")) {
       std::cout << "Note: its framework expects a name that ends in " << suffix << '\n';
@@ -264,7 +278,8 @@ class Command {
               << '\n';
   }
 
-  CLI::App app_{"Turns neural networks into small .uniq files, and back.", "uniquant"};
+  CLI::App app_{"Turns neural networks and boosted trees into small .uniq files, and back.",
+                "uniquant"};
   Action action_ = nullptr;
   std::string input_;
   std::string output_;

@@ -70,6 +70,20 @@ inline void print_table(std::ostream& out, const std::vector<std::vector<std::st
   }
 }
 
+inline void print_forest(std::ostream& out, const ForestReport& forest) {
+  if (forest.trees == 0) return;
+  out << count_text(forest.trees, "tree") << " with " << count_text(forest.nodes, "node")
+      << "; every row reaches the same leaves\n";
+  if (forest.margin_error_bound == 0) {
+    out << "Predictions are exact\n";
+  } else {
+    out << text(std::setprecision(5), "Margins change by at most ", forest.margin_error_bound,
+                std::setprecision(2), ", and typically by ", forest.typical_margin_error, '\n');
+  }
+  if (!forest.has_statistics)
+    out << "For prediction only: covers and gains are NaN, so SHAP and importance fail\n";
+}
+
 inline void print_sizes(std::ostream& out, const Report& report) {
   out << (report.source.empty() ? "A model in the format " + printable(report.format)
                                 : printable(report.source.string()));
@@ -81,6 +95,7 @@ inline void print_sizes(std::ostream& out, const Report& report) {
         << ')';
     if (ratio >= 1.05) out << ", " << fixed(ratio, 1) << " times smaller";
   }
+  if (report.forest) return print_forest(out << '\n', *report.forest);
   out << '\n' << count_text(report.parameters(), "parameter");
   if (report.bits_per_parameter() > 0) {
     out << " at " << fixed(report.bits_per_parameter(), 2) << " bits each, counting the whole file";
@@ -92,6 +107,7 @@ inline void print_sizes(std::ostream& out, const Report& report) {
 inline void print_groups(std::ostream& out, const Report& report) {
   std::map<std::pair<std::string, std::string>, std::pair<std::uint64_t, std::uint64_t>> groups;
   for (const TensorReport& tensor : report.tensors) {
+    if (tensor.role == Role::Leaves) continue;
     auto& [tensors, values] = groups[{storage_text(tensor), printable(tensor.reason)}];
     ++tensors;
     values += tensor.count();
@@ -117,7 +133,7 @@ inline void print_worst(std::ostream& out, const Report& report) {
     if (!tensor.error || tensor.error->max_error == 0) continue;
     by_error.insert({tensor.error->sqnr(), {error_text(*tensor.error), printable(tensor.label())}});
   }
-  if (by_error.empty()) return;
+  if (by_error.empty() || report.forest) return;
   std::vector<std::vector<std::string>> rows;
   for (const auto& [sqnr, row] : by_error) {
     if (rows.size() < 3) rows.push_back(row);

@@ -37,10 +37,15 @@ need_torch() {
 
 # Makes the Python environment with the real frameworks and the linters.
 need_venv() {
-  local wanted=$root/scripts/requirements.txt
+  local wanted=$root/scripts/requirements.txt version
   cmp -s "$wanted" "$venv/requirements.txt" && return 0
   need_packages python3-venv
   python3 -m venv "$venv"
   "$venv/bin/pip" install --quiet --no-compile -r "$wanted"
+  # Their dialects differ from that of the release above.
+  for version in 3.0.5 3.4.1; do
+    "$venv/bin/pip" install --quiet --no-compile --no-deps --ignore-requires-python --upgrade \
+      --target "$venv/xgboost/$version" "xgboost-cpu==$version"
+  done
   cp "$wanted" "$venv/requirements.txt"
 } >&2

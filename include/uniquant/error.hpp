@@ -77,4 +77,14 @@ class Cancelled : public Error {
   Cancelled() : Error("cancelled; nothing was written") {}
 };
 
+namespace detail {
+
+/// Thrown where the file's name is not known, and turned into a FileError where it is.
+class Malformed : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace detail
+
 }  // namespace uniquant

@@ -14,6 +14,7 @@
 #include "uniquant/adapters/saved_model.hpp"
 #include "uniquant/adapters/tf_checkpoint.hpp"
 #include "uniquant/adapters/uni_quant.hpp"
+#include "uniquant/adapters/xgboost.hpp"
 #include "uniquant/model/formats.hpp"
 #include "uniquant/quantize.hpp"
 
@@ -22,7 +23,7 @@ namespace uniquant {
 /// Checkpoints come last: they are the only models that names alone can point to.
 inline ModelFormats all_formats() {
   return ModelFormats(adapters::keras, adapters::saved_model, adapters::safetensors,
-                      adapters::tf_checkpoint, adapters::uni_quant);
+                      adapters::xgboost, adapters::tf_checkpoint, adapters::uni_quant);
 }
 
 /// Writes a model as a .uniq file. Equal models and options give equal bytes.

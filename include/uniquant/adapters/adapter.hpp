@@ -13,12 +13,13 @@
 
 #include "uniquant/container/tensor_info.hpp"
 #include "uniquant/io/output.hpp"
+#include "uniquant/trees/tree.hpp"
 
 namespace uniquant::detail {
 
 struct SourceTensor {
   TensorInfo info;
-  Region bytes;
+  Region bytes;  ///< Of no file, for a forest's leaves.
   Place place;
 };
 
@@ -50,6 +51,7 @@ struct SourceModel {
   Content verify;
   bool is_ordered = true;            ///< False if the file does not tell the order of its layers.
   bool skeleton_is_weights = false;  ///< Deflate would then take long and gain little.
+  std::optional<Forest> forest;      ///< Its leaves are then the only tensor, if it has any.
 
   /// The descriptions of the tensors, for labelling.
   [[nodiscard]] std::vector<TensorInfo*> infos() {
@@ -62,13 +64,19 @@ struct SourceModel {
 
 struct ReadOptions {
   bool keep_optimizer = false;
+  std::function<void()> pulse = [] {};  ///< For a long read to call now and then. May throw.
 };
+
+/// Appends a tree, which has this number in its forest, to bytes. Threads call it at once.
+using TreePrinter = std::function<void(std::size_t, const Tree&, std::string&)>;
 
 /// The files of a restored model, which must be written in order.
 struct RestoredFiles {
   std::vector<std::string> names;
   std::vector<std::uint64_t> sizes;
   std::function<void(std::size_t file, const ByteSink&)> write;
+  /// Writes what the printer makes of each tree, in order.
+  std::function<void(const TreePrinter&, const ByteSink&)> write_trees{};
 
   /// For a small file that the adapter has to look at. Throws Malformed for a large one.
   [[nodiscard]] std::string read(std::size_t file, std::uint64_t limit) const {
@@ -101,6 +109,7 @@ struct Adapter {
   /// For an adapter that reads no models, in place of `recognises` and `read`: turns another
   /// program's .uniq file into one of ours.
   std::optional<Region> (*migrate)(const Region&) = nullptr;
+  std::string_view other_suffix{};  ///< Of another spelling, which `write` uses for a name with it.
 };
 
 }  // namespace uniquant::detail

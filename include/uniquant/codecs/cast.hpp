@@ -16,7 +16,8 @@ class CastCodec final : public Codec {
   CastCodec(ScalarType stored, ScalarType own, std::size_t count)
       : stored_(stored), own_(own), count_(count) {}
 
-  static std::shared_ptr<const Codec> read(Json parameters, const TensorInfo& tensor) {
+  static std::shared_ptr<const Codec> read(Json parameters, const TensorInfo& tensor,
+                                           ByteSpan /*tables*/) {
     const std::optional<ScalarType> stored = parameters["type"].choice(ScalarType::Float32);
     if (!stored) {
       throw TooNew("the tensor ", quote(tensor.name), " is cast to ",

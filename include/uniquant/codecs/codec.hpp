@@ -32,7 +32,7 @@ struct Run {
 inline constexpr std::size_t chunk_values = std::size_t{1} << 17;
 
 /// How one tensor is stored: as chunks that are encoded and decoded independently. A codec has a
-/// static `id` and a static `read(parameters, tensor)`, and is listed in codecs/table.hpp.
+/// static `id` and a static `read(parameters, tensor, tables)`, and is listed in codecs/table.hpp.
 class Codec {
  public:
   Codec() = default;
@@ -52,6 +52,9 @@ class Codec {
 
   /// Writes what `read` needs, as members of an object.
   virtual void write(JsonWriter& json) const = 0;
+
+  /// What all chunks share, if that is too much for the manifest.
+  [[nodiscard]] virtual ByteSpan tables() const { return {}; }
 
   /// The length of the chunk that is to start at `first`.
   [[nodiscard]] virtual std::size_t chunk_length(std::size_t first) const = 0;

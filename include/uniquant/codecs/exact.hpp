@@ -20,7 +20,8 @@ class ExactCodec final : public Codec {
         type_(tensor.scalar_type()),
         read_number_(number_reader(tensor)) {}
 
-  static std::shared_ptr<const Codec> read(Json /*parameters*/, const TensorInfo& tensor) {
+  static std::shared_ptr<const Codec> read(Json /*parameters*/, const TensorInfo& tensor,
+                                           ByteSpan /*tables*/) {
     return std::make_shared<ExactCodec>(tensor);
   }
 
@@ -57,6 +58,13 @@ class ExactCodec final : public Codec {
     }
   }
 
+  /// Unlike the kernels, these keep NaN and infinity.
+  static void write_number(ScalarType type, double number, std::uint8_t* to) {
+    if (type == ScalarType::BFloat16) return write_as<bfloat16>(number, to);
+    if (type == ScalarType::Float16) return write_as<half>(number, to);
+    return type == ScalarType::Float32 ? write_as<float>(number, to) : write_as<double>(number, to);
+  }
+
  private:
   template <class T>
   static double read_as(const std::uint8_t* from) {
@@ -69,13 +77,6 @@ class ExactCodec final : public Codec {
   static void write_as(double number, std::uint8_t* to) {
     const auto value = static_cast<T>(number);
     std::memcpy(to, &value, sizeof value);
-  }
-
-  // Unlike the kernels, these keep NaN and infinity.
-  static void write_number(ScalarType type, double number, std::uint8_t* to) {
-    if (type == ScalarType::BFloat16) return write_as<bfloat16>(number, to);
-    if (type == ScalarType::Float16) return write_as<half>(number, to);
-    return type == ScalarType::Float32 ? write_as<float>(number, to) : write_as<double>(number, to);
   }
 
   using NumberReader = double (*)(const std::uint8_t*);

@@ -32,7 +32,8 @@ class PackCodec final : public Codec {
         calibration_(calibration),
         table_(std::move(table)) {}
 
-  static std::shared_ptr<const Codec> read(Json parameters, const TensorInfo& tensor) {
+  static std::shared_ptr<const Codec> read(Json parameters, const TensorInfo& tensor,
+                                           ByteSpan /*tables*/) {
     const auto scale = parameters["scale"].choice(ScalarType::Float32);
     const auto scheme = parameters["scheme"].choice(Scheme::Asymmetric);
     if (!scale || !scheme) {

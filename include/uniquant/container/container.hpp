@@ -38,15 +38,15 @@ class Container {
     if (find_member(members_, manifest_member) == nullptr) throw not_uniq();
     try {
       if (member(manifest_member).size > max_json_size) throw Malformed("it is over 256 MiB");
-      manifest_ = ManifestReader::read(zip.extract(member(manifest_member)),
-                                       [&] { return member(payload_member).size; });
+      manifest_ = ManifestReader::read(zip.extract(member(manifest_member)), [&] {
+        return payload_ = zip.region_of(member(payload_member));
+      });
       check_skeleton_size();
     } catch (const Malformed& error) {
       throw file_error(path(), manifest_member, " is damaged: ", error.what());
     } catch (const TooNew& error) {
       throw file_error(path(), error.what());
     }
-    payload_ = zip.region_of(member(payload_member));
   }
 
   [[nodiscard]] const Region& content() const noexcept { return content_; }
@@ -72,9 +72,16 @@ class Container {
   void decode(const StoredTensor& tensor, const Chunk& chunk, std::optional<ScalarType> type,
               const DequantizeOptions& options, const Device& device, Buffer& bytes,
               std::uint8_t* elements) const {
+    use(tensor, chunk, bytes,
+        [&] { tensor.codec->decode(chunk.run, bytes.span(), type, options, device, elements); });
+  }
+
+  /// Reads a chunk into `bytes`, checks it, and names the tensor in the errors of `action`.
+  void use(const StoredTensor& tensor, const Chunk& chunk, Buffer& bytes,
+           const std::function<void()>& action) const {
     read(tensor, chunk, bytes);
     try {
-      tensor.codec->decode(chunk.run, bytes.span(), type, options, device, elements);
+      action();
     } catch (const OptionError& error) {
       throw OptionError("the tensor ", quote(tensor.info.label()), ": ", error.what());
     } catch (const DeviceError&) {

@@ -40,10 +40,12 @@ struct StoredTensor {
   std::optional<Activations> activations{};
   /// An earlier tensor whose codec and chunks this one shares.
   std::optional<std::size_t> same_as{};
+  std::uint64_t tables_size = 0;
 
   /// For a tensor whose codec is set.
   void cut_into_chunks() {
     chunks.clear();
+    tables_size = codec->tables().size();
     for (std::size_t first = 0; first < info.count(); first += chunks.back().run.count) {
       chunks.push_back({{first, codec->chunk_length(first)}});
     }
@@ -72,7 +74,20 @@ struct Manifest {
   std::vector<StoredFile> files;
   std::vector<StoredTensor> tensors;  ///< In the model's order, which is the payload's.
   Origin origin;
+  std::optional<ForestReport> forest;
 };
+
+inline void write_forest(JsonWriter& json, const std::optional<ForestReport>& forest) {
+  if (!forest) return;
+  json.key("forest").object([&] {
+    json.field("trees", forest->trees);
+    json.field("nodes", forest->nodes);
+    json.field("outputs", forest->outputs);
+    json.field("margin_error_bound", Statistic{forest->margin_error_bound});
+    json.field("typical_margin_error", Statistic{forest->typical_margin_error});
+    json.field("has_statistics", forest->has_statistics);
+  });
+}
 
 inline void write_origin(JsonWriter& json, const Origin& origin) {
   if (origin.config) write_config(json.key("config"), *origin.config);
@@ -116,6 +131,12 @@ inline void write_tensor(JsonWriter& json, const StoredTensor& tensor) {
     json.field("name", tensor.codec->name());
     tensor.codec->write(json);
   });
+  if (const ByteSpan tables = tensor.codec->tables(); !tables.empty()) {
+    json.key("tables").array([&] {
+      json.value(tables.size());
+      json.value(hexadecimal(checksum(tables)));
+    });
+  }
   if (tensor.error) {
     json.key("error").object([&] {
       json.field("signal_energy", Statistic{tensor.error->signal_energy});
@@ -148,6 +169,7 @@ inline void write_manifest(const Manifest& manifest, const ByteSink& sink) {
     });
     json.field("notes", manifest.notes);
     write_origin(json, manifest.origin);
+    write_forest(json, manifest.forest);
     json.key("files").objects(manifest.files, [&](const StoredFile& file) {
       json.field("name", file.name);
       json.field("size", file.size);

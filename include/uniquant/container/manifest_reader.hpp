@@ -18,21 +18,21 @@ namespace uniquant::detail {
 class ManifestReader {
  public:
   /// The text is parsed twice, so that only one tensor's JSON is held at a time, and so that the
-  /// version is checked first wherever it stands. `payload_size` is asked for after that.
-  static Manifest read(std::string_view text, const std::function<std::uint64_t()>& payload_size) {
+  /// version is checked first wherever it stands. `payload` is asked for after that.
+  static Manifest read(std::string_view text, const std::function<Region()>& payload) {
     std::size_t count = 0;
     const JsonDocument outline(text, {},
                                {"tensors", [&](const JsonDocument&, std::size_t) { ++count; }});
     const std::uint64_t version = Json(outline)["uniq_version"].count();
     if (version != format_version) throw TooNew("the file has format version ", version);
-    ManifestReader reader(payload_size());
+    ManifestReader reader(payload());
     reader.read_outline(Json(outline));
     reader.manifest_.tensors.reserve(std::min(count, text.size() / shortest_tensor));
     const JsonDocument again(text, {},
                              {"tensors", [&](const JsonDocument& document, std::size_t node) {
                                 reader.add_tensor(Json(document, node));
                               }});
-    if (reader.payload_used_ != reader.payload_size_) {
+    if (reader.payload_used_ != reader.payload_.size) {
       throw Malformed("the chunks do not fill ", payload_member);
     }
     reader.check_places();
@@ -45,7 +45,7 @@ class ManifestReader {
   /// Of all copies together: over 500 billion values.
   static constexpr std::size_t most_copied_chunks = std::size_t{1} << 22;
 
-  explicit ManifestReader(std::uint64_t payload_size) : payload_size_(payload_size) {}
+  explicit ManifestReader(Region payload) : payload_(std::move(payload)) {}
 
   void read_outline(Json json) {
     manifest_.format = json["format"].string();
@@ -54,6 +54,14 @@ class ManifestReader {
     manifest_.left_out = {json["left_out"]["tensors"].count(), json["left_out"]["bytes"].count()};
     manifest_.notes = strings(json["notes"]);
     manifest_.origin = read_origin(json);
+    if (const Json forest = json["forest"]; forest.exists()) {
+      manifest_.forest = {forest["trees"].count(),
+                          forest["nodes"].count(),
+                          forest["outputs"].count(),
+                          forest["margin_error_bound"].number(),
+                          forest["typical_margin_error"].number(),
+                          forest["has_statistics"].flag()};
+    }
     read_files(json["files"]);
     if (!json["tensors"].items().empty()) throw Malformed("a tensor is not an object");
   }
@@ -74,6 +82,14 @@ class ManifestReader {
     std::uint64_t number = 0;
     std::from_chars(digits.data(), digits.data() + digits.size(), number, 16);
     return number;  // which no chunk has, if the digits are damaged
+  }
+
+  std::string read_tables(const std::vector<Json>& fields) {
+    std::string tables = payload_.peek(fields[0].count(), payload_used_);
+    payload_used_ += tables.size();
+    if (checksum(bytes_of(tables)) != read_checksum(fields[1]))
+      throw Malformed("the checksum of its tables is wrong");
+    return tables;
   }
 
   void copy_earlier(StoredTensor& tensor, std::uint64_t index) {
@@ -169,7 +185,9 @@ class ManifestReader {
       copy_earlier(tensor, json["same_as"].count());
       return tensor;
     }
-    tensor.codec = read_codec(json["codec"], tensor.info);
+    const std::string tables = json["tables"].exists() ? read_tables(json["tables"].items(2)) : "";
+    tensor.tables_size = tables.size();
+    tensor.codec = read_codec(json["codec"], tensor.info, bytes_of(tables));
     if (const Json error = json["error"]; error.exists()) {
       tensor.error = {tensor.info.count(), error["signal_energy"].number(),
                       error["error_energy"].number(), error["max_error"].number(),
@@ -181,7 +199,7 @@ class ManifestReader {
       const Chunk chunk{
           {first, fields[0].count()}, payload_used_, fields[1].count(), read_checksum(fields[2])};
       if (chunk.run.count == 0 || chunk.run.count > tensor.info.count() - first ||
-          chunk.size > payload_size_ - payload_used_ ||
+          chunk.size > payload_.size - payload_used_ ||
           !tensor.codec->accepts(chunk.run, chunk.size)) {
         throw Malformed("a chunk has a wrong size");
       }
@@ -207,7 +225,7 @@ class ManifestReader {
     }
   }
 
-  std::uint64_t payload_size_;
+  Region payload_;
   std::uint64_t payload_used_ = 0;
   std::size_t copied_chunks_ = 0;
   Manifest manifest_;

@@ -26,13 +26,14 @@ enum class Role : std::uint8_t {
   Prequantized,   ///< Part of a layer that its framework has quantized.
   Metric,
   Optimizer,
+  Leaves,  ///< Of all trees of a forest.
   Unknown,
 };
 
 [[nodiscard]] constexpr std::string_view name_of(Role role) noexcept {
-  constexpr std::array names{"kernel",        "embedding",  "bias",
-                             "normalization", "activation", "prequantized",
-                             "metric",        "optimizer",  "unknown"};
+  constexpr std::array names{"kernel",     "embedding",    "bias",   "normalization",
+                             "activation", "prequantized", "metric", "optimizer",
+                             "leaves",     "unknown"};
   return names[static_cast<std::size_t>(role)];
 }
 

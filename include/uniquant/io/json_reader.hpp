@@ -26,6 +26,11 @@ namespace uniquant::detail {
 inline constexpr std::uint64_t max_json_size = std::uint64_t{256} << 20;
 inline constexpr std::size_t max_json_depth = 512;
 
+inline Malformed invalid_json(const rapidjson::ParseResult& result) {
+  return Malformed("it is not valid JSON at byte ", result.Offset(), ": ",
+                   rapidjson::GetParseError_En(result.Code()));
+}
+
 /// A parsed document: its keys and values in the order of the text.
 class JsonDocument {
  public:
@@ -70,10 +75,7 @@ class JsonDocument {
     if (result.Code() == rapidjson::kParseErrorTermination) {
       throw Malformed("it is nested more than ", max_json_depth, " deep");
     }
-    if (result.IsError()) {
-      throw Malformed("it is not valid JSON at byte ", result.Offset(), ": ",
-                      rapidjson::GetParseError_En(result.Code()));
-    }
+    if (result.IsError()) throw invalid_json(result);
   }
 
   /// In order, and none inside another.

@@ -13,6 +13,9 @@ class RegionReader {
  public:
   explicit RegionReader(Region region) : region_(std::move(region)) {}
 
+  /// Of bytes that outlive it.
+  explicit RegionReader(ByteSpan bytes) : region_{nullptr, 0, bytes.size()}, buffered_(bytes) {}
+
   [[nodiscard]] std::uint64_t left() const noexcept { return region_.size - position_; }
 
   /// The bytes last until the next call.

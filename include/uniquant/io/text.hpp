@@ -70,12 +70,6 @@ namespace detail {
 
 inline std::string quote(std::string_view name) { return '\'' + printable(name) + '\''; }
 
-/// Thrown where the file's name is not known, and turned into a FileError where it is.
-class Malformed : public Error {
- public:
-  using Error::Error;
-};
-
 /// "path: what is wrong".
 template <class... Parts>
 [[gnu::cold]] FileError file_error(const std::filesystem::path& path, const Parts&... parts) {

@@ -13,6 +13,7 @@
 #include "uniquant/container/container.hpp"
 #include "uniquant/model/activations.hpp"
 #include "uniquant/model/duplicates.hpp"
+#include "uniquant/model/forest_policy.hpp"
 #include "uniquant/model/pipeline.hpp"
 #include "uniquant/model/policy.hpp"
 
@@ -24,14 +25,23 @@ class ModelEncoder {
   ModelEncoder(const Adapter& adapter, const fs::path& path, const ModelOptions& options)
       : options_(options), workers_(options.threads) {
     const QuantizationConfig config = config_for(options);
-    source_ = adapter.read(path, {options.keep_optimizer});
+    const std::function<void()> pulse = [&] {
+      ProgressMeter(options.progress, source_.tensors).advance(0);
+    };
+    source_ = adapter.read(path, {options.keep_optimizer, pulse});
     manifest_.format = adapter.format;
     manifest_.notes = source_.notes;
     for (const Region& input : source_.inputs) manifest_.source_bytes += input.size;
     manifest_.left_out = source_.left_out;
     for (const SourceFile& file : source_.files) manifest_.files.push_back({file.name, file.size});
-    manifest_.origin = {config, options.precision, std::nullopt};
-    plan(Settings(config, source_));
+    manifest_.origin.precision = options.precision;
+    if (source_.forest) {
+      plan_forest(std::move(*source_.forest), source_.tensors, options, workers_, pulse, manifest_);
+    } else {
+      refuse_forest_options(options);
+      manifest_.origin.config = config;
+      plan(Settings(config, source_));
+    }
     take_fingerprints();
   }
 
@@ -156,7 +166,7 @@ class ModelEncoder {
   void cut_into_chunks() {
     for (StoredTensor& tensor : manifest_.tensors) {
       tensor.cut_into_chunks();
-      tensor.error.reset();
+      if (tensor.info.role != Role::Leaves) tensor.error.reset();
     }
   }
 
@@ -190,8 +200,11 @@ class ModelEncoder {
     });
   }
 
-  static std::optional<ScalarType> lossy_type(const StoredTensor& tensor) {
-    return tensor.codec->is_lossy() ? tensor.info.scalar_type() : std::nullopt;
+  /// Set if the tensor's error is found by decoding it. Leaves were rounded and measured in the
+  /// plan.
+  static std::optional<ScalarType> measured_type(const StoredTensor& tensor) {
+    return tensor.codec->is_lossy() && tensor.info.role != Role::Leaves ? tensor.info.scalar_type()
+                                                                        : std::nullopt;
   }
 
   /// False if the codec cannot hold the chunk's values.
@@ -199,9 +212,8 @@ class ModelEncoder {
     const StoredTensor& tensor = manifest_.tensors[id.tensor];
     const Run run = tensor.chunks[id.chunk].run;
     const std::size_t size = tensor.info.element_size;
-    source_.tensors[id.tensor]
-        .bytes.part(run.first * size, run.count * size)
-        .read(workspace.elements);
+    const Region& bytes = source_.tensors[id.tensor].bytes;
+    if (bytes.file) bytes.part(run.first * size, run.count * size).read(workspace.elements);
     return tensor.codec->encode(run, workspace.elements.span(), options_.device, workspace.encoded);
   }
 
@@ -229,14 +241,15 @@ class ModelEncoder {
           Chunk& chunk = tensor.chunks[id.chunk];
           chunk.size = workspace.encoded.size();
           chunk.checksum = checksum(workspace.encoded.span());
-          if (const auto type = lossy_type(tensor)) {
+          if (const auto type = measured_type(tensor)) {
             workspace.error = measure_error(tensor, chunk.run, *type, workspace);
           }
         },
         [&](ChunkId id, Workspace& workspace) {
-          payload(workspace.encoded.span());
           StoredTensor& tensor = tensors[id.tensor];
-          if (lossy_type(tensor)) {
+          if (id.chunk == 0) payload(tensor.codec->tables());
+          payload(workspace.encoded.span());
+          if (measured_type(tensor)) {
             tensor.error = tensor.error.value_or(ErrorStats{}) += workspace.error;
           }
         });
@@ -261,7 +274,7 @@ class ModelEncoder {
           workspace.error = {};
           if (!encode(id, workspace)) {
             unencodable[id.tensor] = true;
-          } else if (const auto type = lossy_type(tensor)) {
+          } else if (const auto type = measured_type(tensor)) {
             workspace.error = measure_error(tensor, tensor.chunks[id.chunk].run, *type, workspace);
           }
         },

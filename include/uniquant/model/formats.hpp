@@ -58,10 +58,10 @@ class ModelFormats {
   Model dequantize_save(const std::filesystem::path& path, const SaveOptions& options = {}) const {
     return detail::with_file_errors([&] {
       Model model = dequantize(path, {options.literal, options.balanced, options.threads});
-      const std::string_view own_suffix = suffix_of(model);
+      const std::string name = options.output.string() + options.model_name;
+      const std::string_view own_suffix = suffix_of(model, name);
       const bool exports = own_suffix != detail::safetensors::suffix &&
-                           detail::has_suffix(options.output.string() + options.model_name,
-                                              detail::safetensors::suffix);
+                           detail::has_suffix(name, detail::safetensors::suffix);
       model.saved_path_ =
           detail::output_path(path, {options.output, options.model_directory, options.model_name},
                               ".dequantized", exports ? detail::safetensors::suffix : own_suffix);
@@ -89,10 +89,13 @@ class ModelFormats {
     });
   }
 
-  /// What its framework expects a restored file's name to end in; empty for a folder. Throws if the
-  /// model cannot be restored.
-  [[nodiscard]] std::string_view suffix_of(const Model& model) const {
-    return writer_of(model).suffix;
+  /// What its framework expects a restored file of this name to end in; empty for a folder. Throws
+  /// if the model cannot be restored.
+  [[nodiscard]] std::string_view suffix_of(const Model& model, std::string_view name = {}) const {
+    const detail::Adapter& adapter = writer_of(model);
+    const bool is_other =
+        !adapter.other_suffix.empty() && detail::has_suffix(name, adapter.other_suffix);
+    return is_other ? adapter.other_suffix : adapter.suffix;
   }
 
  private:

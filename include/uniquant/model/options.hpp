@@ -44,6 +44,9 @@ struct ModelOptions {
   std::filesystem::path calibration_data{};  ///< A safetensors file of inputs, keyed by layer.
   std::map<std::string, Range>
       activation_ranges{};  ///< Of layers' inputs, as observers found them.
+  /// For trees: the most that any row's margin may change. If unset, a bound that suits the model.
+  std::optional<double> max_margin_error{};
+  bool prediction_only = false;  ///< For trees: drops what SHAP and feature importance need.
 };
 
 struct SaveOptions {

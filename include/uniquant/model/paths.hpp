@@ -13,7 +13,7 @@ namespace uniquant::detail {
 inline std::string without_suffix(const std::string& name) {
   for (const std::string_view suffix :
        {".weights.h5", ".weights.json", ".keras", ".h5", ".hdf5", ".safetensors",
-        ".safetensors.index.json", ".index", ".meta", ".pb", ".uniq"}) {
+        ".safetensors.index.json", ".index", ".meta", ".pb", ".json", ".ubj", ".uniq"}) {
     if (name.size() > suffix.size() && has_suffix(name, suffix)) {
       return name.substr(0, name.size() - suffix.size());
     }

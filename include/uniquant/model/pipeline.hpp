@@ -10,6 +10,7 @@
 #include <functional>
 #include <mutex>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "uniquant/container/manifest.hpp"
@@ -29,6 +30,7 @@ struct Workspace {
   Buffer elements;
   Buffer encoded;
   Buffer decoded;
+  std::string printed;
   ErrorStats error;
 };
 

@@ -103,6 +103,7 @@ inline std::string_view reason_to_keep(const SourceTensor& tensor, const Recipe&
       return "optimizer state";
     case Role::Kernel:
     case Role::Embedding:
+    case Role::Leaves:
     case Role::Unknown:
       break;
   }

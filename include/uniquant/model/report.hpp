@@ -12,7 +12,7 @@ namespace uniquant {
 
 /// A tensor, and how it is stored.
 struct TensorReport : TensorInfo {
-  std::string codec;                 ///< "packs", "cast" or "exact".
+  std::string codec;                 ///< "packs", "cast", "trees" or "exact".
   std::optional<FormatSpec> format;  ///< Of packs.
   std::string reason;                ///< Why it has this codec.
   std::uint64_t stored_bytes = 0;
@@ -36,6 +36,7 @@ struct Report {
   std::optional<QuantizationConfig> config;  ///< That made the file.
   std::optional<QuantizationPrecision> precision;
   std::optional<float> min_sqnr;  ///< Of the precision Mixed.
+  std::optional<ForestReport> forest;
 
   /// The elements of all tensors but optimizer state and copies.
   [[nodiscard]] std::uint64_t parameters() const {
@@ -88,6 +89,7 @@ struct Report {
     json.field("left_out_bytes", report.left_out_bytes);
     json.field("notes", report.notes);
     detail::write_origin(json, {report.config, report.precision, report.min_sqnr});
+    detail::write_forest(json, report.forest);
     json.key("tensors").objects(report.tensors, write_tensor);
   });
   json.finish();
@@ -109,10 +111,11 @@ inline Report report_of(const Manifest& manifest, const fs::path& source, const 
                 {},
                 manifest.origin.config,
                 manifest.origin.precision,
-                manifest.origin.min_sqnr};
+                manifest.origin.min_sqnr,
+                manifest.forest};
   report.tensors.reserve(manifest.tensors.size());
   for (const StoredTensor& tensor : manifest.tensors) {
-    std::uint64_t size = 0;
+    std::uint64_t size = tensor.tables_size;
     for (const Chunk& chunk : tensor.chunks) size += tensor.same_as ? 0 : chunk.size;
     report.tensors.push_back({tensor.info,
                               std::string(tensor.codec->name()),

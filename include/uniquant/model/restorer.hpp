@@ -27,7 +27,10 @@ class ModelRestorer {
 
   void save(const Adapter& adapter, const fs::path& target, bool overwrite) {
     RestoredFiles files{
-        {}, {}, [this](std::size_t file, const ByteSink& sink) { write(file, sink); }};
+        {},
+        {},
+        [this](std::size_t file, const ByteSink& sink) { write(file, sink); },
+        [this](const TreePrinter& print, const ByteSink& sink) { write_trees(print, sink); }};
     for (const StoredFile& file : manifest_.files) {
       files.names.push_back(file.name);
       files.sizes.push_back(file.size);
@@ -98,6 +101,25 @@ class ModelRestorer {
              written += elements.size();
            });
     skeleton_.copy_to(sink, manifest_.files[file].size - written);
+  }
+
+  void write_trees(const TreePrinter& print, const ByteSink& sink) {
+    for_each_chunk(
+        manifest_.tensors, order_, workers_, meter_,
+        [&](ChunkId id, Workspace& workspace) {
+          const StoredTensor& tensor = manifest_.tensors[id.tensor];
+          const Chunk& chunk = tensor.chunks[id.chunk];
+          const auto* const codec = dynamic_cast<const TreeCodec*>(tensor.codec.get());
+          if (codec == nullptr) throw Malformed("it holds no trees");
+          workspace.printed.clear();
+          container_.use(tensor, chunk, workspace.encoded, [&] {
+            codec->decode_trees(chunk.run, workspace.encoded.span(), options_,
+                                [&](std::size_t number, const Tree& tree) {
+                                  print(number, tree, workspace.printed);
+                                });
+          });
+        },
+        [&](ChunkId, Workspace& workspace) { sink(bytes_of(workspace.printed)); });
   }
 
   const Container& container_;

@@ -11,7 +11,8 @@
 namespace uniquant::detail {
 
 inline constexpr const char* expected_models =
-    "expected a Keras model, a TensorFlow checkpoint or SavedModel, or safetensors";
+    "expected a Keras model, a TensorFlow checkpoint or SavedModel, safetensors, or an XGBoost "
+    "model";
 
 /// Empty if nothing is known of it.
 inline std::string advice_for_file(const Region& file) {
@@ -41,7 +42,7 @@ inline FileError unknown_folder(const fs::path& folder) {
       if (!advice.empty()) return file_error(folder / name, advice);
     }
   }
-  for (const char* suffix : {".keras", ".h5", ".hdf5"}) {
+  for (const char* suffix : {".keras", ".h5", ".hdf5", ".ubj"}) {
     for (const std::string& name : names_ending(folder, suffix)) {
       return file_error(folder, "is a folder; name the model in it, such as ", quote(name));
     }

@@ -1,0 +1,150 @@
+#pragma once
+
+// How much a forest's margins vary, estimated without data, in two ways that fail differently.
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "uniquant/trees/covers.hpp"
+
+namespace uniquant::detail {
+
+/// A made-up row gives each feature a quantile. A split sends those quantiles left that make up the
+/// left child's share of its cover. So rows reach each leaf as often as training rows did, and
+/// trees that split on the same feature move together as they do on real rows.
+class MadeUpRows {
+ public:
+  explicit MadeUpRows(const Forest& forest)
+      : rows_(forest.trees.size() < 8192 ? 256 : 64), margins_(forest.outputs) {
+    for (const Tree& tree : forest.trees) {
+      for (std::size_t i = 0; i < tree.live && !tree.categories.empty(); ++i) {
+        if (tree.categories_of(i).empty()) continue;
+        std::uint32_t& last = last_categories_[tree.nodes[i].feature];
+        last = std::max(last, tree.categories_of(i).back());
+      }
+    }
+    for (std::size_t t = 0; t < forest.trees.size(); ++t) add(forest.trees[t], forest.factor(t));
+  }
+
+  /// The standard deviation of a normal distribution with the same mean deviation, which a few
+  /// extreme rows sway less. 0 if it is not finite.
+  [[nodiscard]] Real spread(std::size_t output) const {
+    Real mean;
+    Real deviation;
+    for (const Real margin : margins_[output]) mean += margin / rows_;
+    for (const Real margin : margins_[output]) deviation += abs(margin - mean) / rows_;
+    // Without covers, rare leaves count as much as common ones.
+    return finite_or_zero(deviation * (lacks_covers_ ? 0.3 : 1.25));
+  }
+
+ private:
+  /// In 2^-32ths.
+  static std::uint32_t quantile(std::uint32_t row, std::uint32_t feature) {
+    std::uint32_t hash = (row * 0x2c1b'3c6d) ^ (feature * 0x297a'2d39);
+    for (int round = 0; round < 2; ++round) hash = (hash ^ hash >> 16) * 0x9e37'79b1;
+    return hash;
+  }
+
+  void place_cuts(const Tree& tree) {
+    const bool weighs = has_sound_covers(tree);
+    lacks_covers_ |= !weighs && tree.live > 1;
+    cuts_.resize(tree.live);
+    for (std::uint32_t i = 0; i < tree.live; ++i) {
+      const Node& node = tree.nodes[i];
+      if (!node.is_split) continue;
+      if (node.is_categorical) {
+        cuts_[i] = last_categories_[node.feature] + 2;  // one more that is never listed
+        continue;
+      }
+      std::uint32_t low = 0;
+      std::uint32_t high = UINT32_MAX;
+      tree.for_splits_above(i, node.feature, [&](std::uint32_t above, bool went_right) {
+        if (tree.nodes[above].is_categorical) return;
+        low = went_right ? std::max(low, cuts_[above]) : low;
+        high = went_right ? high : std::min(high, cuts_[above]);
+      });
+      const Real share = weighs ? left_share(tree, node) : 0.5;
+      cuts_[i] = low + static_cast<std::uint32_t>((share * (high - low)).value());
+    }
+  }
+
+  [[nodiscard]] bool goes_right(const Tree& tree, std::uint32_t split, std::uint32_t row) const {
+    const std::uint64_t own = quantile(row, tree.nodes[split].feature);
+    if (!tree.nodes[split].is_categorical) return own >= cuts_[split];
+    return std::ranges::binary_search(tree.categories_of(split), own * cuts_[split] >> 32);
+  }
+
+  void add(const Tree& tree, float factor) {
+    place_cuts(tree);
+    places_.assign(rows_, 0);
+    // Level by level, since the rows' steps can then overlap.
+    for (bool moves = tree.live > 1; std::exchange(moves, false);) {
+      for (std::uint32_t row = 0; row < rows_; ++row) {
+        const Node& node = tree.nodes[places_[row]];
+        if (!node.is_split) continue;
+        places_[row] = node.link + (goes_right(tree, places_[row], row) ? 1 : 0);
+        moves |= tree.nodes[places_[row]].is_split;
+      }
+    }
+    for (std::size_t column = 0; column < tree.width; ++column) {
+      std::vector<Real>& margins = margins_[tree.output + column];
+      margins.resize(rows_);
+      for (std::size_t row = 0; row < rows_; ++row) {
+        margins[row] +=
+            Real(tree.leaves[tree.leaf_index(tree.nodes[places_[row]], column)]) * factor;
+      }
+    }
+  }
+
+  std::uint32_t rows_;
+  bool lacks_covers_ = false;
+  std::map<std::uint32_t, std::uint32_t> last_categories_;  ///< By feature.
+  std::vector<std::vector<Real>> margins_;                  ///< Of each output.
+  std::vector<std::uint32_t> cuts_;  ///< Each split's quantile, or number of categories.
+  std::vector<std::uint32_t> places_;
+};
+
+/// Made-up rows vary too much if the trees of correlated features cancel. But no margin varies by
+/// more than training has taken off the squared error: (2 / rate - 1) times each tree's variance.
+/// The rate is the root of that variance over the tree's gain.
+inline std::vector<Real> explained_variances(const Forest& forest) {
+  std::vector<Real> explained(forest.outputs);
+  for (std::size_t t = 0; t < forest.trees.size(); ++t) {
+    const Tree& tree = forest.trees[t];
+    const bool weighs = has_sound_covers(tree);
+    Real gain;
+    std::vector<Real> means(tree.width);
+    std::vector<Real> variances(tree.width);
+    for (std::size_t i = 0; i < tree.live; ++i) {
+      const Node& node = tree.nodes[i];
+      if (node.is_split && weighs) gain += Real(finite_or_zero(tree.gains[i])) / tree.covers[0];
+      for (std::size_t k = 0; k < tree.width && !node.is_split; ++k) {
+        const Real leaf = finite_or_zero(tree.leaves[tree.leaf_index(node, k)]);
+        means[k] += leaf * share_of_rows(tree, i, weighs);
+        variances[k] += square(leaf) * share_of_rows(tree, i, weighs);
+      }
+    }
+    Real total;
+    for (std::size_t k = 0; k < tree.width; ++k) {
+      variances[k] =
+          std::max<Real>(variances[k] - square(means[k]), 0) * square(Real(forest.factor(t)));
+      total += variances[k];
+    }
+    const Real over_rate = sqrt(std::max<Real>(finite_or_zero(gain / total), 1));
+    for (std::size_t k = 0; k < tree.width; ++k)
+      explained[tree.output + k] += variances[k] * (2 * over_rate - 1);
+  }
+  return explained;
+}
+
+/// For each output, about its margin's standard deviation or less.
+inline std::vector<Real> margin_spreads(const Forest& forest) {
+  const MadeUpRows rows(forest);
+  std::vector<Real> spreads = explained_variances(forest);
+  for (std::size_t k = 0; k < spreads.size(); ++k)
+    spreads[k] = std::min(sqrt(spreads[k]), rows.spread(k));
+  return spreads;
+}
+
+}  // namespace uniquant::detail
