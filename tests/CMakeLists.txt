@@ -54,6 +54,11 @@ foreach(component model tensorflow)
   endif()
 endforeach()
 
+if(TARGET uniquant::xgboost)
+  # With the flags that do the most harm, since its bytes must not depend on any.
+  uniquant_test(trees model/trees_test.cpp LINKS uniquant::xgboost FLAGS -march=native -ffast-math)
+endif()
+
 add_subdirectory(cuda)
 
 function(uniquant_pytest name pytest)

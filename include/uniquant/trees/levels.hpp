@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "uniquant/trees/gains.hpp"
-#include "uniquant/trees/leaves.hpp"
+#include "uniquant/trees/grid.hpp"
+#include "uniquant/trees/recipe.hpp"
 #include "uniquant/trees/report.hpp"
+#include "uniquant/value/error_stats.hpp"
 
 namespace uniquant::detail {
-
-enum class Statistics : std::uint8_t { None, Close, Exact };
 
 inline constexpr int factor_bits = 8;
 

@@ -16,7 +16,10 @@ namespace uniquant::detail {
 class MadeUpRows {
  public:
   explicit MadeUpRows(const Forest& forest)
-      : rows_(forest.trees.size() < 8192 ? 256 : 64), margins_(forest.outputs) {
+      : rows_(forest.trees.size() < 4096     ? 256
+              : forest.trees.size() < 32'768 ? 64
+                                             : 32),
+        margins_(forest.outputs) {
     for (const Tree& tree : forest.trees) {
       for (std::size_t i = 0; i < tree.live && !tree.categories.empty(); ++i) {
         if (tree.categories_of(i).empty()) continue;
@@ -24,7 +27,15 @@ class MadeUpRows {
         last = std::max(last, tree.categories_of(i).back());
       }
     }
+    reached_.reserve(forest.trees.size() * rows_);
     for (std::size_t t = 0; t < forest.trees.size(); ++t) add(forest.trees[t], forest.factor(t));
+  }
+
+  [[nodiscard]] std::uint32_t count() const { return rows_; }
+
+  /// The row of the leaf that a row reaches, if that is among the first 65,536.
+  [[nodiscard]] std::size_t leaf(std::size_t tree, std::size_t row) const {
+    return reached_[tree * rows_ + row];
   }
 
   /// The standard deviation of a normal distribution with the same mean deviation, which a few
@@ -87,6 +98,8 @@ class MadeUpRows {
         moves |= tree.nodes[places_[row]].is_split;
       }
     }
+    for (const std::uint32_t place : places_)
+      reached_.push_back(static_cast<std::uint16_t>(tree.nodes[place].link));
     for (std::size_t column = 0; column < tree.width; ++column) {
       std::vector<Real>& margins = margins_[tree.output + column];
       margins.resize(rows_);
@@ -103,6 +116,7 @@ class MadeUpRows {
   std::vector<std::vector<Real>> margins_;                  ///< Of each output.
   std::vector<std::uint32_t> cuts_;  ///< Each split's quantile, or number of categories.
   std::vector<std::uint32_t> places_;
+  std::vector<std::uint16_t> reached_;
 };
 
 /// Made-up rows vary too much if the trees of correlated features cancel. But no margin varies by
@@ -136,15 +150,6 @@ inline std::vector<Real> explained_variances(const Forest& forest) {
       explained[tree.output + k] += variances[k] * (2 * over_rate - 1);
   }
   return explained;
-}
-
-/// For each output, about its margin's standard deviation or less.
-inline std::vector<Real> margin_spreads(const Forest& forest) {
-  const MadeUpRows rows(forest);
-  std::vector<Real> spreads = explained_variances(forest);
-  for (std::size_t k = 0; k < spreads.size(); ++k)
-    spreads[k] = std::min(sqrt(spreads[k]), rows.spread(k));
-  return spreads;
 }
 
 }  // namespace uniquant::detail
