@@ -81,7 +81,7 @@ inline void print_forest(std::ostream& out, const ForestReport& forest) {
                 std::setprecision(2), ", and typically by ", forest.typical_margin_error, '\n');
   }
   if (!forest.has_statistics)
-    out << "For prediction only: covers and gains are NaN, so SHAP and importance fail\n";
+    out << "For prediction only: without covers and gains, SHAP, importance and pruning fail\n";
 }
 
 inline void print_sizes(std::ostream& out, const Report& report) {

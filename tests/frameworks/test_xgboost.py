@@ -28,6 +28,7 @@ TARGETS = np.c_[Y, 1000 * np.nan_to_num(X[:, 4]), CLASSES]
 
 KINDS = {
     "regression": (Y, {}),
+    "slow": (Y > 1, {"objective": "binary:logistic", "eta": 0.001}),
     "one-step": (Y, {"eta": 1}),
     "offset": (Y + 1e6, {}),
     "tiny": (Y * 1e-3, {"lambda": 0}),
@@ -44,6 +45,10 @@ KINDS = {
     "categorical": (Y, {"max_cat_threshold": 8}),
     "targets": (TARGETS, {}),
     "vectors": (TARGETS, {"multi_strategy": "multi_output_tree"}),
+    "vectors-lossguide": (
+        TARGETS,
+        {"multi_strategy": "multi_output_tree", "grow_policy": "lossguide"},
+    ),
 }
 
 
@@ -141,10 +146,10 @@ def test_each_kind(cli, kind):
         assert b.attributes() == a.attributes()
         check_predictions(a, b, forest, X[3000:])
     error = check_accuracy(a, b, X[3000:])
-    assert error / 1.5 <= forest["typical_margin_error"] <= error * 3
-    if kind != "vectors":
+    assert error / 1.5 <= forest["typical_margin_error"] <= error * 1.5
+    if not kind.startswith("vectors"):
         check_shap(a, b, X[3000:])
-    if kind != "vectors" or VERSION >= (3, 2):
+    if not kind.startswith("vectors") or VERSION >= (3, 2):
         check_importance(a, b)
 
     labels = KINDS[kind][0]

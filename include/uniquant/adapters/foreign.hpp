@@ -33,7 +33,7 @@ inline std::string_view advice_for_xgboost(const Region& file) {
   const std::string start = file.peek(256);
   if (start.starts_with("binf") || start.starts_with("CONFIG-offset:") ||
       is_unmarked_xgboost(start)) {
-    return "is in XGBoost's legacy binary format; with xgboost 3.0 or older, run "
+    return "is in XGBoost's legacy binary format; with xgboost 1.6 to 3.0, run "
            "xgboost.Booster(model_file=path).save_model('model.ubj')";
   }
   if (start.find("\"nodeid") != std::string::npos || start.find("booster[0]:") <= 3) {
@@ -59,6 +59,13 @@ inline std::string_view advice_for_foreign(const Region& file) {
     return "is a TFLite model; quantize the SavedModel or Keras model that it was made from";
   }
   if (start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) return pickle_advice;
+  if (start.starts_with("\x1f\x8b") ||
+      (start[0] == '\x78' &&
+       std::string_view("\x01\x5e\x9c\xda").find(start[1]) != std::string_view::npos)) {
+    return "is compressed; unpack it or, if joblib wrote it, load it and save it in its "
+           "framework's "
+           "own format; for XGBoost: joblib.load(path).save_model('model.ubj')";
+  }
   // An ONNX model opens with its IR version, and goes on with one of its next seven fields.
   if (start[0] == '\x08' && start[1] >= 3 &&
       std::string_view("\x12\x1a\x22\x28\x32\x3a\x42").find(start[2]) != std::string_view::npos) {

@@ -25,15 +25,15 @@ class TreeCodec final : public Codec {
     if (starts_.back() > most_mixed_leaves) effort_ = Effort::First;
     const DefaultFloatEnvironment environment;
     MixingCoder coder(Effort::Mix, table_values);
-    tree_coding::code_tables(coder, forest_.tables);
+    tree_coding::code_tables(coder, forest_.tables, starts_.back());
     tables_ = coder.finish_encoding();
   }
 
   /// For decoding.
-  TreeCodec(Effort effort, ByteSpan tables) : effort_(effort) {
+  TreeCodec(Effort effort, ByteSpan tables, std::size_t leaves) : effort_(effort) {
     const DefaultFloatEnvironment environment;
     MixingCoder coder(Effort::Mix, table_values, tables);
-    tree_coding::code_tables(coder, forest_.tables);
+    tree_coding::code_tables(coder, forest_.tables, leaves);
     coder.finish_decoding();
   }
 
@@ -41,7 +41,7 @@ class TreeCodec final : public Codec {
                                            ByteSpan tables) {
     if (tensor.scalar_type() != ScalarType::Float32) throw Malformed("leaves must be float32");
     return std::make_shared<TreeCodec>(parameters["mixes"].flag() ? Effort::Mix : Effort::First,
-                                       tables);
+                                       tables, tensor.count());
   }
 
   [[nodiscard]] std::string_view name() const override { return id; }

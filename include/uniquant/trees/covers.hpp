@@ -15,16 +15,16 @@ namespace uniquant::detail {
 
 inline int exponent_of(float value) { return ((bits_in(value) & magnitude_bits) >> 23) - 127; }
 
-/// Whether covers are positive, far from float's ends, and the sums of their children's.
+/// Whether covers are positive, far from float's ends, and the sums of their leaves'.
 inline bool has_sound_covers(const Tree& tree) {
   if (tree.covers.empty()) return false;
+  std::vector<Real> sums(tree.live);
   for (std::size_t i = tree.live; i-- > 0;) {
     const float cover = tree.covers[i];
     if (bits_in(cover) < power_of_two<-60> || bits_in(cover) > power_of_two<60>) return false;
-    if (!tree.nodes[i].is_split) continue;
     const std::uint32_t left = tree.nodes[i].link;
-    const Real sum = Real(tree.covers[left]) + tree.covers[left + 1];
-    if (abs(sum - cover) > Real(cover) * 0x1p-10) return false;
+    sums[i] = tree.nodes[i].is_split ? sums[left] + sums[left + 1] : cover;
+    if (abs(sums[i] - cover) > Real(cover) * 0x1p-10) return false;
   }
   return true;
 }
@@ -91,9 +91,10 @@ inline Real left_share(const Tree& tree, const Node& split) {
          (Real(tree.covers[split.link]) + tree.covers[split.link + 1]);
 }
 
-/// For sound covers.
-inline std::vector<float> round_covers(const Tree& tree, const Features& features,
-                                       CoverPrecision precision) {
+/// For sound covers. Similar trees would be rounded alike, and their errors would add up, so the
+/// point from which a cover is rounded up goes round with the tree's number.
+inline std::vector<float> round_covers(const Tree& tree, std::size_t number,
+                                       const Features& features, CoverPrecision precision) {
   std::vector<float> covers(tree.nodes.size());
   covers[0] = with_mantissa(tree.covers[0], precision.of_root());
   divide_covers(tree, features, precision, covers, [&](std::uint32_t split, int bits) {
@@ -101,8 +102,13 @@ inline std::vector<float> round_covers(const Tree& tree, const Features& feature
     const float right = tree.covers[tree.nodes[split].link + 1];
     float smaller = (Real(covers[split]) * std::min(left, right) / (Real(left) + right)).narrow();
     if (precision.is_whole && covers[split] >= 2) smaller = std::max(smaller, 1.0F);
-    return Division{left < right,
-                    with_mantissa(smaller, precision.limited(bits, exponent_of(smaller)))};
+    const std::int32_t dropped =
+        (exponent_one - 1) >> precision.limited(bits, exponent_of(smaller));
+    const std::uint32_t turn =
+        static_cast<std::uint32_t>(number) * 0x9e37'79b9 + split * 0x6a09'e667;
+    const auto push =
+        static_cast<std::int32_t>(std::uint64_t{turn} * static_cast<std::uint32_t>(dropped) >> 32);
+    return Division{left < right, float_from((bits_in(smaller) + push) & ~dropped)};
   });
   return covers;
 }
@@ -127,8 +133,7 @@ inline CoverPrecision choose_cover_precision(const Tree& tree, Real allowed) {
               tree.covers[0] / 24;
     }
   }
-  // Trees that split alike are rounded alike, and those errors add up.
-  CoverPrecision precision{5, has_whole_covers(tree)};
+  CoverPrecision precision{6, has_whole_covers(tree)};
   while (precision.at_root < 12 && harm > square(allowed * (1 << precision.at_root))) {
     ++precision.at_root;
   }

@@ -65,8 +65,11 @@ class LeafRounder {
       // A little more, since reports show five digits.
       const Real bound = (output.largest_error + output.noise(output.largest_error)) * 1.0002;
       report.margin_error_bound = std::max(report.margin_error_bound, bound.value());
+      Real mean_square = output.sums * square(Real(forest_.largest_base) * 0x1p-23) / 12;
+      for (const Real drift : std::span(output.drift).subspan(steering_rows()))
+        mean_square += square(drift) / steering_rows();
       report.typical_margin_error =
-          std::max(report.typical_margin_error, sqrt(output.square_error).value());
+          std::max(report.typical_margin_error, sqrt(mean_square).value());
     }
   }
 
@@ -86,7 +89,6 @@ class LeafRounder {
     Real usual_step;  ///< For one unit.
     Real step;
     Real largest_error;
-    Real square_error;
     std::vector<Real> drift;  ///< The error of each made-up row so far.
 
     /// The most that rounding the sums can add to a difference of `error` in the leaves.
@@ -99,6 +101,9 @@ class LeafRounder {
     Real drift;  ///< The sum over the made-up rows that reach it.
     Real error;
   };
+
+  /// The other half of the rows tell the typical error.
+  [[nodiscard]] std::uint32_t steering_rows() const { return rows_.count() / 2; }
 
   static Real unit_of(const Tree& tree) { return 1 << step_octaves(tree); }
 
@@ -156,9 +161,9 @@ class LeafRounder {
   /// Similar trees have similar errors, which would add up. So this is the shift that adds least to
   /// the mean square of the error so far, which keeps that of every first part of the forest small.
   [[nodiscard]] std::uint32_t best_shift(Grid grid, std::size_t t, const Output& output) {
-    for (std::size_t row = 0; row < rows_.count(); ++row)
+    for (std::size_t row = 0; row < steering_rows(); ++row)
       leaves_[rows_.leaf(t, row)].drift += output.drift[row];
-    const Real pull = 2 / (Real(forest_.factor(t)) * grid.step * rows_.count());
+    const Real pull = 2 / (Real(forest_.factor(t)) * grid.step * steering_rows());
     grid.set_shift(0, t);
     std::array<Real, 1 << Grid::shift_bits> costs;
     for (const Leaf& leaf : leaves_) {
@@ -196,7 +201,6 @@ class LeafRounder {
     for (Leaf& leaf : leaves_) {
       leaf.error = leaf.error * forest_.factor(t);
       largest = std::max(largest, abs(leaf.error));
-      output.square_error += square(leaf.error) * leaf.share;
     }
     output.largest_error += largest;
     for (std::size_t row = 0; row < rows_.count(); ++row)

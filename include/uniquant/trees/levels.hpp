@@ -105,7 +105,7 @@ class Expectation {
   }
 
   [[nodiscard]] Real weight_step(std::size_t node) const {
-    return factor(node) * float_from(peak_) / 4;
+    return factor(node) * std::max(Real(float_from(peak_)) / 4, Real(levels_.grids[0].step) * 2);
   }
 
   /// As bits. Leaves that were rounded to the same level still had a gain.

@@ -30,7 +30,7 @@ class ForestQuantizer {
 
  private:
   /// What wrong covers may add to a tree's error in SHAP values, in default steps.
-  static constexpr double shap_error = 1.3;
+  static constexpr double shap_error = 0.9;
 
   /// Of any feature's mean cover.
   static constexpr double cover_error = 0.02;
@@ -107,7 +107,7 @@ class ForestQuantizer {
       for_each_tree([&](std::size_t t) {
         const Tree& tree = forest_.trees[t];
         if (levels_[t].statistics != Statistics::Close || tree.covers.empty()) return;
-        levels_[t].covers = round_covers(tree, tables_.features, levels_[t].precision);
+        levels_[t].covers = round_covers(tree, t, tables_.features, levels_[t].precision);
       });
       const std::vector<Real> after =
           totals([&](std::size_t t) -> auto& { return levels_[t].covers; });
@@ -139,11 +139,13 @@ class ForestQuantizer {
   QuantizedForest finish() && {
     report_.trees = levels_.size();
     report_.outputs = forest_.outputs;
-    report_.has_statistics = recipe_.statistics != Statistics::None;
+    report_.has_statistics = std::ranges::any_of(levels_, [](const TreeLevels& levels) {
+      return !levels.covers.empty() && is_finite(levels.covers[0]);
+    });
     for (Tree& tree : forest_.trees) {
       report_.nodes += tree.live;
-      tree.leaves = std::vector<float>();
-      tree.gains = std::vector<float>();
+      for (auto* values : {&tree.leaves, &tree.covers, &tree.gains, &tree.weights})
+        *values = std::vector<float>();
       if (recipe_.statistics == Statistics::Exact) continue;
       // What would be a deleted node's leaf is never read.
       for (Node& node : std::span(tree.nodes).subspan(tree.live)) node.threshold = 0;

@@ -12,7 +12,7 @@ struct ForestReport {
   double margin_error_bound = 0;  ///< No row's error is larger.
   double typical_margin_error =
       0;                       ///< Estimates the root mean square on rows like those of training.
-  bool has_statistics = true;  ///< False if it is for prediction only.
+  bool has_statistics = true;  ///< Covers and gains.
 };
 
 }  // namespace uniquant

@@ -16,9 +16,8 @@ namespace uniquant::detail {
 class MadeUpRows {
  public:
   explicit MadeUpRows(const Forest& forest)
-      : rows_(forest.trees.size() < 4096     ? 256
-              : forest.trees.size() < 32'768 ? 64
-                                             : 32),
+      : rows_(
+            rows_for(std::max<std::size_t>(forest.trees.size(), 8 * std::size_t{forest.outputs}))),
         margins_(forest.outputs) {
     for (const Tree& tree : forest.trees) {
       for (std::size_t i = 0; i < tree.live && !tree.categories.empty(); ++i) {
@@ -50,6 +49,10 @@ class MadeUpRows {
   }
 
  private:
+  static std::uint32_t rows_for(std::size_t work) {
+    return work < 4096 ? 384 : work < 32'768 ? 96 : 32;
+  }
+
   /// In 2^-32ths.
   static std::uint32_t quantile(std::uint32_t row, std::uint32_t feature) {
     std::uint32_t hash = (row * 0x2c1b'3c6d) ^ (feature * 0x297a'2d39);

@@ -39,7 +39,7 @@ class ShapeCoder {
     std::uint32_t leaves = 0;
     for (std::uint32_t i = 0; i < facts_.size(); ++i) {
       if (code_is_split(tree, i)) {
-        rans::require(facts_.size() / 2 + 1 < most_leaves && facts_.size() < most_tree_nodes);
+        rans::require(facts_.size() / 2 + 1 < most_leaves && facts_.size() + 2 <= most_tree_nodes);
         code_split(tree, i);
       } else {
         tree.nodes[i].link = leaves++;
@@ -228,6 +228,7 @@ class ShapeCoder {
       const bool is_stale =
           coder_.flag({Field::Spare, {context_of(1, kind)}}, node.feature != usual);
       last.feature = is_stale ? coder_.number({Field::Spare, {2}}, node.feature, 4) : usual;
+      rans::require(last.feature <= INT32_MAX);
       last.missing_goes_left =
           coder_.flag({Field::Spare, {context_of(3, kind, is_stale)}}, node.missing_goes_left);
       code_filler(node, last);
@@ -242,12 +243,13 @@ class ShapeCoder {
   void code_deleted(Tree& tree) {
     const std::uint32_t count = coder_.number(
         {Field::Setting, {23}}, static_cast<std::uint32_t>(tree.nodes.size() - tree.live));
-    rans::require(count <= most_tree_nodes);
+    rans::require(count <= most_tree_nodes - tree.live);
     for (std::uint32_t i = tree.live; i < tree.live + count; ++i) {
       if (coder_.decodes()) tree.nodes.emplace_back();
       const std::uint32_t before = i == tree.live ? 0 : tree.nodes[i - 1].parent;
       tree.nodes[i].parent = coder_.change({Field::Number, {context_of(3, i % 2, i == tree.live)}},
                                            tree.nodes[i].parent, before);
+      rans::require(tree.nodes[i].parent <= INT32_MAX);
       code_spare_fields(tree, i, true, last_[1]);
     }
   }
@@ -258,9 +260,9 @@ class ShapeCoder {
     const auto usual = [&](std::uint32_t left, int order) {
       return nodes[order == 2 ? nodes[left].parent : left - 1].number + 1;
     };
-    std::array<std::size_t, 3> costs{};
+    std::array<std::uint64_t, 3> costs{};
     for (std::uint32_t i = 1; i < tree.live && !coder_.decodes(); ++i) {
-      costs[0] += nodes[i].number == i ? 0 : SIZE_MAX / most_tree_nodes;
+      if (nodes[i].number != i) costs[0] = UINT64_MAX;  // that order has no corrections
       for (const int order : {1, 2}) {
         const auto miss =
             static_cast<std::int32_t>(nodes[i].number - usual(i, i % 2 == 0 ? 1 : order));

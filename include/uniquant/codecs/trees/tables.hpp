@@ -54,9 +54,11 @@ class Spelling {
   int decimals_;
 };
 
-inline void code_thresholds(MixingCoder& coder, std::vector<std::uint32_t>& ranks, Widths& counts) {
+inline void code_thresholds(MixingCoder& coder, std::vector<std::uint32_t>& ranks, std::size_t most,
+                            Widths& counts) {
   const std::uint32_t count = coder.number(
       {Field::Setting, {10}}, static_cast<std::uint32_t>(ranks.size()), counts.usual());
+  rans::require(count <= most);
   counts.add(count);
   if (count == 0) return;
   const int decimals =
@@ -89,7 +91,8 @@ inline void code_thresholds(MixingCoder& coder, std::vector<std::uint32_t>& rank
   }
 }
 
-inline void code_tables(MixingCoder& coder, ForestTables& tables) {
+/// A forest has fewer splits than `leaves`.
+inline void code_tables(MixingCoder& coder, ForestTables& tables, std::size_t leaves) {
   for (float* const penalty : {&tables.penalties.l2, &tables.penalties.l1}) {
     *penalty = code_near(coder, {Field::Setting, {0}}, *penalty, 0, 23);
     rans::require(is_finite(*penalty) && bits_in(*penalty) >= 0);
@@ -98,6 +101,7 @@ inline void code_tables(MixingCoder& coder, ForestTables& tables) {
   auto& [numbers, features] = tables.features;
   const std::uint32_t count =
       coder.number({Field::Setting, {2}}, static_cast<std::uint32_t>(numbers.size()));
+  rans::require(count <= leaves);
   Widths counts;
   for (std::uint32_t i = 0; i < count; ++i) {
     if (coder.decodes()) {
@@ -108,7 +112,8 @@ inline void code_tables(MixingCoder& coder, ForestTables& tables) {
     numbers[i] = least + coder.number({Field::Setting, {3}}, numbers[i] - least);
     rans::require(numbers[i] >= least && numbers[i] <= INT32_MAX);
     Feature& feature = features[i];
-    code_thresholds(coder, feature.thresholds, counts);
+    code_thresholds(coder, feature.thresholds, leaves, counts);
+    leaves -= feature.thresholds.size();
     feature.has_categories =
         feature.thresholds.empty() || coder.flag({Field::Setting, {4}}, feature.has_categories);
     if (feature.has_categories)
