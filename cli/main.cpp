@@ -14,6 +14,7 @@
 
 #include "gpu.hpp"
 #include "progress_bar.hpp"
+#include "sizes.hpp"
 #include "summary.hpp"
 #include "uniquant/model.hpp"
 
@@ -79,6 +80,14 @@ class Command {
                     "Weights per scale, an even number [32]")
         ->transform(decimal)
         ->type_name("N");
+    quantize
+        .add_option("--target-bits", model_options_.target_bits,
+                    "Bits per parameter of the whole file, 1.5 to 8")
+        ->type_name("B");
+    quantize
+        .add_option("--target-size", target_size_,
+                    "The size of the whole file, such as 25MB or 1.5GiB")
+        ->type_name("SIZE");
     quantize
         .add_option("--config", config_path_,
                     "A JSON file, which changes only the settings that it names")
@@ -216,6 +225,7 @@ class Command {
 
   void quantize() {
     if (precision_) model_options_.precision = parse_precision(*precision_);
+    if (target_size_) model_options_.target_size = parse_size(*target_size_);
     model_options_.config = config();
     model_options_.calibration_data = calibration_path_;
     model_options_.overwrite = overwrite_;
@@ -287,6 +297,7 @@ class Command {
   std::string config_path_;
   std::string calibration_path_;
   std::optional<std::string> precision_;
+  std::optional<std::string> target_size_;
   std::vector<std::string> skipped_;
   std::vector<std::string> forced_;
   ModelOptions model_options_;

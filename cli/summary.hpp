@@ -11,23 +11,10 @@
 #include <utility>
 #include <vector>
 
+#include "sizes.hpp"
 #include "uniquant/model/report.hpp"
 
 namespace uniquant::cli {
-
-using detail::text;
-
-inline std::string fixed(double number, int decimals) {
-  return text(std::fixed, std::setprecision(decimals), number);
-}
-
-inline std::string size_text(std::uint64_t bytes) {
-  constexpr std::array units{"B", "kB", "MB", "GB", "TB"};
-  auto size = static_cast<double>(bytes);
-  std::size_t unit = 0;
-  for (; size >= 999.95 && unit + 1 < units.size(); ++unit) size /= 1000;
-  return text(fixed(size, unit == 0 ? 0 : 1), ' ', units[unit]);
-}
 
 /// "1,234 tensors"
 inline std::string count_text(std::uint64_t count, const char* noun) {
@@ -38,6 +25,7 @@ inline std::string count_text(std::uint64_t count, const char* noun) {
 
 inline std::string storage_text(const TensorReport& tensor) {
   if (tensor.stored_type) return std::string(name_of(*tensor.stored_type));
+  if (tensor.codec == "floats") return "short floats";
   if (!tensor.format) return tensor.codec;
   if (!tensor.granularity) return text(tensor.format->bits, " bits");
   return text(tensor.format->bits, " bits per ",
@@ -100,6 +88,7 @@ inline void print_sizes(std::ostream& out, const Report& report) {
   if (report.bits_per_parameter() > 0) {
     out << " at " << fixed(report.bits_per_parameter(), 2) << " bits each, counting the whole file";
   }
+  if (report.target_bytes) out << "; the target was " << size_text(*report.target_bytes);
   out << '\n';
 }
 
@@ -148,8 +137,8 @@ inline void print_guesses(std::ostream& out, const Report& report) {
   std::string names;
   std::size_t count = 0;
   for (const TensorReport& tensor : report.tensors) {
-    if ((!tensor.format && !tensor.stored_type) || !tensor.is_guess() ||
-        tensor.role == Role::Bias || tensor.same_as || !report.config) {
+    if ((!tensor.format && !tensor.stored_type && tensor.codec != "trellis") ||
+        !tensor.is_guess() || tensor.role == Role::Bias || tensor.same_as || !report.config) {
       continue;
     }
     if (++count <= most) names += (count == 1 ? "" : ", ") + printable(tensor.label());
@@ -181,19 +170,52 @@ inline void print_summary(std::ostream& out, const Report& report) {
   print_guesses(out, report);
 }
 
+/// Up to eight cells long, in eighths of a cell.
+inline std::string bar(double part) {
+  constexpr std::array ends{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
+  const auto eighths = part > 0 ? static_cast<std::size_t>(std::min(part, 1.0) * 64 + 0.5) : 0;
+  std::string cells;
+  for (std::size_t i = 0; i < eighths / 8; ++i) cells += "█";
+  return cells + ends[eighths % 8];
+}
+
+/// A tensor's squared error over its squared values, which is about what it does to its layer's
+/// output.
+inline double noise_of(const TensorReport& tensor) {
+  const ErrorStats error = tensor.error.value_or(ErrorStats{});
+  return error.signal_energy > 0 && !tensor.same_as ? error.error_energy / error.signal_energy : 0;
+}
+
 inline void print_tensors(std::ostream& out, const Report& report) {
   const bool is_plan = report.output.empty();
-  std::vector<std::vector<std::string>> rows{{"Tensor", "Role", "Type", "Shape",
-                                              is_plan ? "Plan" : "Stored", "Size",
-                                              is_plan ? "" : "SQNR", "Reason"}};
+  std::vector<std::vector<std::string>> rows{{"Tensor", "Role", "Type", "Shape"}};
+  const auto extend = [&](std::initializer_list<std::string> cells) {
+    rows.back().insert(rows.back().end(), cells);
+  };
+  is_plan ? extend({"Plan", "Size", "Reason"})
+          : extend({"Stored", "Bits", "Size", "", "SQNR", "Noise", "Reason"});
+  double most_bytes = 0;
+  double most_noise = 0;
+  for (const TensorReport& tensor : report.tensors) {
+    most_bytes = std::max(most_bytes, static_cast<double>(tensor.stored_bytes));
+    most_noise = std::max(most_noise, noise_of(tensor));
+  }
   for (const TensorReport& tensor : report.tensors) {
     std::string shape;
     for (const std::size_t extent : tensor.shape) shape += text(shape.empty() ? "" : "x", extent);
-    const std::optional<ErrorStats> error = tensor.error;
     rows.push_back({printable(tensor.label()), std::string(name_of(tensor.role)),
-                    printable(tensor.dtype), shape.empty() ? "scalar" : shape, storage_text(tensor),
-                    size_text(is_plan ? tensor.size_bytes() : tensor.stored_bytes),
-                    error ? error_text(*error) : "", printable(tensor.reason)});
+                    printable(tensor.dtype), shape.empty() ? "scalar" : shape,
+                    storage_text(tensor)});
+    if (is_plan) {
+      extend({size_text(tensor.size_bytes()), printable(tensor.reason)});
+      continue;
+    }
+    const auto bytes = static_cast<double>(tensor.stored_bytes);
+    const std::optional<ErrorStats> error = tensor.error;
+    extend({tensor.count() == 0 ? "" : fixed(8 * bytes / static_cast<double>(tensor.count()), 2),
+            size_text(tensor.stored_bytes), bar(bytes / most_bytes),
+            error ? error_text(*error) : "", bar(noise_of(tensor) / most_noise),
+            printable(tensor.reason)});
   }
   print_table(out, rows);
 }

@@ -6,7 +6,9 @@
 #include <immintrin.h>
 #include <simde/x86/avx512.h>
 
+#include <array>
 #include <bit>
+#include <cstdint>
 
 namespace test {
 
@@ -28,6 +30,25 @@ inline __m128i truncate_to_shorts(__m256i words) {
   return _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
 }
 
+using Sixteen = std::array<std::int32_t, 16>;
+
+inline simde__m512i gather(simde__m512i indices, const std::int32_t* table) {
+  auto lanes = std::bit_cast<Sixteen>(indices);
+  for (std::int32_t& lane : lanes) lane = table[lane];
+  return std::bit_cast<simde__m512i>(lanes);
+}
+
+inline simde__m512i expand_or_compress(bool expands, unsigned mask, simde__m512i values) {
+  const auto from = std::bit_cast<Sixteen>(values);
+  Sixteen to{};
+  for (std::size_t lane = 0, packed = 0; lane < 16; ++lane) {
+    if ((mask >> lane & 1) == 0) continue;
+    to[expands ? lane : packed] = from[expands ? packed : lane];
+    ++packed;
+  }
+  return std::bit_cast<simde__m512i>(to);
+}
+
 }  // namespace test
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
@@ -36,6 +57,7 @@ inline __m128i truncate_to_shorts(__m256i words) {
 #undef _mm512_div_round_ps
 #undef _mm512_extractf32x4_ps
 #undef _mm512_extractf32x8_ps
+#undef _mm512_i32gather_epi32
 #undef _mm512_insertf32x8
 #undef _mm512_shuffle_i32x4
 #undef _mm512_cmpgt_epi32_mask
@@ -62,6 +84,9 @@ inline __m128i truncate_to_shorts(__m256i words) {
 #define _mm512_unpackhi_epi64 simde_mm512_unpackhi_epi64
 #define _mm512_unpacklo_epi32 simde_mm512_unpacklo_epi32
 #define _mm512_unpacklo_epi64 simde_mm512_unpacklo_epi64
+#define _mm512_i32gather_epi32(indices, table, scale) test::gather(indices, table)
+#define _mm512_maskz_compress_epi32(mask, a) test::expand_or_compress(false, mask, a)
+#define _mm512_maskz_expand_epi32(mask, a) test::expand_or_compress(true, mask, a)
 #define _mm512_div_round_ps(a, b, mode) simde_mm512_div_ps(a, b)
 
 #define ON_HALVES(Result, Half, call, ...) test::on_halves<Result, Half>(__VA_ARGS__, [](Half h) { return call; })
@@ -72,6 +97,7 @@ inline __m128i truncate_to_shorts(__m256i words) {
 #define _mm512_cvtpd_ps(a) ON_HALVES(__m256, __m256d, _mm256_cvtpd_ps(h), a)
 #define _mm512_cvtph_ps(a) ON_HALVES(simde__m512, __m128i, _mm256_cvtph_ps(h), a)
 #define _mm512_cvtps_epi32(a) ON_HALVES(__m512i, __m256, _mm256_cvtps_epi32(h), a)
+#define _mm512_cvttps_epi32(a) ON_HALVES(__m512i, __m256, _mm256_cvttps_epi32(h), a)
 #define _mm512_cvtps_pd(a) ON_HALVES(__m512d, __m128, _mm256_cvtps_pd(h), a)
 #define _mm512_cvtps_ph(a, mode) ON_HALVES(__m256i, __m256, _mm256_cvtps_ph(h, mode), a)
 #define _mm512_extractf32x8_ps(a, half) _mm256_castpd_ps(simde_mm512_extractf64x4_pd(simde_mm512_castps_pd(a), half))

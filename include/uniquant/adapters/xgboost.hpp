@@ -12,7 +12,7 @@
 #include "uniquant/adapters/xgboost/json.hpp"
 #include "uniquant/cpu/float_environment.hpp"
 #include "uniquant/io/words.hpp"
-#include "uniquant/trees/covers.hpp"
+#include "uniquant/value/real.hpp"
 
 namespace uniquant::detail::xgboost {
 

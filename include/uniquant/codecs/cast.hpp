@@ -55,10 +55,7 @@ class CastCodec final : public Codec {
   void decode(Run run, ByteSpan chunk, std::optional<ScalarType> type,
               const DequantizeOptions& options, const Device& /*device*/,
               std::uint8_t* elements) const override {
-    if (options.literal || !options.balanced) {
-      throw OptionError("a tensor that is stored as ", name_of(stored_),
-                        " has no levels, so it cannot be literal or unbalanced");
-    }
+    refuse_levels(options, "as floats");
     convert({chunk.data(), stored_, run.count}, type.value_or(own_), elements);
   }
 

@@ -31,6 +31,13 @@ struct Run {
 /// About this many values make a chunk: its floats fit L2, and reading one row decodes little else.
 inline constexpr std::size_t chunk_values = std::size_t{1} << 17;
 
+/// For a codec that is lossy and has no levels.
+inline void refuse_levels(const DequantizeOptions& options, const char* how) {
+  if (!options.literal && options.balanced) return;
+  throw OptionError("a tensor that is stored ", how,
+                    " has no levels, so it cannot be literal or unbalanced");
+}
+
 /// How one tensor is stored: as chunks that are encoded and decoded independently. A codec has a
 /// static `id` and a static `read(parameters, tensor, tables)`, and is listed in codecs/table.hpp.
 class Codec {

@@ -39,8 +39,7 @@ class ExactCodec final : public Codec {
 
   [[nodiscard]] bool encode(Run /*run*/, ByteSpan elements, const Device& /*device*/,
                             Buffer& chunk) const override {
-    chunk.reset(elements.size());
-    std::memcpy(chunk.data(), elements.data(), elements.size());
+    chunk.assign(elements);
     return true;
   }
 

@@ -68,9 +68,7 @@ class TreeCodec final : public Codec {
     code(coder, run,
          static_cast<std::uint32_t>(std::ranges::lower_bound(starts_, run.first) - starts_.begin()),
          {});
-    const std::vector<std::uint8_t> bytes = coder.finish_encoding();
-    chunk.reset(bytes.size());
-    std::ranges::copy(bytes, chunk.data());
+    chunk.assign(coder.finish_encoding());
     return true;
   }
 
@@ -143,10 +141,7 @@ class TreeCodec final : public Codec {
     const std::size_t width = levels.grids.size();
     for (std::size_t k = 0; k < width && (options.literal || !options.balanced); ++k) {
       const Grid& grid = levels.grids[k];
-      if (grid.mantissa_bits != 23) {
-        throw OptionError(
-            "leaves of 16 bits have no levels, so they cannot be literal or unbalanced");
-      }
+      if (grid.mantissa_bits != 23) refuse_levels(options, "as floats");
       if (!grid.has_levels()) continue;
       // Under a bound, a tree has as many bits as its levels need.
       std::uint32_t half = 1U << forest_.tables.bits >> 1;

@@ -63,6 +63,7 @@ struct Origin {
   std::optional<QuantizationConfig> config;
   std::optional<QuantizationPrecision> precision;
   std::optional<float> min_sqnr;
+  std::optional<std::uint64_t> target_bytes;
 };
 
 struct Manifest {
@@ -93,6 +94,7 @@ inline void write_origin(JsonWriter& json, const Origin& origin) {
   if (origin.config) write_config(json.key("config"), *origin.config);
   if (origin.precision) json.field("precision", name_of(*origin.precision));
   if (origin.min_sqnr) json.field("min_sqnr", *origin.min_sqnr);
+  if (origin.target_bytes) json.field("target_bytes", *origin.target_bytes);
 }
 
 inline void write_usage(JsonWriter& json, const std::optional<QuantizationGranularity>& granularity,

@@ -61,6 +61,16 @@ class Workers {
         [](const void* erased, std::size_t i) { (*static_cast<const Task*>(erased))(i); });
   }
 
+  /// Calls task(i, tool) instead, with a tool that `make` has made for that thread.
+  template <std::invocable Make, class Task>
+  void for_each_with(std::size_t tasks, const Make& make, const Task& task) const {
+    std::atomic<std::size_t> next = 0;
+    for_each(std::min(count_, tasks), [&](std::size_t) {
+      auto tool = make();
+      for (std::size_t i = next++; i < tasks; i = next++) task(i, tool);
+    });
+  }
+
  private:
   using Call = void (*)(const void* task, std::size_t);
 

@@ -1,7 +1,8 @@
 #pragma once
 
 // The entropy coder of all codecs: range asymmetric numeral systems (Duda, 2013), with 12-bit
-// probabilities and a 32-bit state that is refilled 16 bits at a time.
+// probabilities and a 31-bit state that is refilled 16 bits at a time. cpu/kernels/rans.inl runs
+// the same steps on many streams at once.
 
 #include <cstddef>
 #include <cstdint>
@@ -18,7 +19,7 @@ inline constexpr int precision = 12;
 inline constexpr std::uint32_t certain = 1 << precision;
 
 /// The least state, which is also the encoder's first and so the decoder's last.
-inline constexpr std::uint32_t floor = 1 << 16;
+inline constexpr std::uint32_t floor = 1 << 15;
 
 /// Symbols are encoded last to first, so they wait in blocks. Two states take turns, since
 /// each waits for its divisions, and a block starts with both.
@@ -65,7 +66,7 @@ class Encoder {
     for (std::size_t i = count_; i-- > 0;) {
       const auto [start, size] = waiting_[i];
       std::swap(state, other);
-      const std::uint32_t spills = state >> (32 - precision) >= size ? 1 : 0;
+      const std::uint32_t spills = state >> (31 - precision) >= size ? 1 : 0;
       words[first - 1] = static_cast<std::uint16_t>(state);
       first -= spills;
       state >>= 16 * spills;

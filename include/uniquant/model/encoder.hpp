@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <mutex>
 #include <set>
 #include <string>
 #include <vector>
@@ -16,6 +17,7 @@
 #include "uniquant/model/forest_policy.hpp"
 #include "uniquant/model/pipeline.hpp"
 #include "uniquant/model/policy.hpp"
+#include "uniquant/model/target/size_target.hpp"
 
 namespace uniquant::detail {
 
@@ -25,10 +27,9 @@ class ModelEncoder {
   ModelEncoder(const Adapter& adapter, const fs::path& path, const ModelOptions& options)
       : options_(options), workers_(options.threads) {
     const QuantizationConfig config = config_for(options);
-    const std::function<void()> pulse = [&] {
-      ProgressMeter(options.progress, source_.tensors).advance(0);
-    };
-    source_ = adapter.read(path, {options.keep_optimizer, pulse});
+
+    source_ = adapter.read(path, {options.keep_optimizer, pulse_});
+    for (const SourceTensor& tensor : source_.tensors) total_bytes_ += tensor.info.size_bytes();
     manifest_.format = adapter.format;
     manifest_.notes = source_.notes;
     for (const Region& input : source_.inputs) manifest_.source_bytes += input.size;
@@ -36,13 +37,13 @@ class ModelEncoder {
     for (const SourceFile& file : source_.files) manifest_.files.push_back({file.name, file.size});
     manifest_.origin.precision = options.precision;
     if (source_.forest) {
-      plan_forest(std::move(*source_.forest), source_.tensors, options, workers_, pulse, manifest_);
+      plan_forest(std::move(*source_.forest), source_.tensors, options, workers_, pulse_,
+                  manifest_);
     } else {
       refuse_forest_options(options);
       manifest_.origin.config = config;
       plan(Settings(config, source_));
     }
-    take_fingerprints();
   }
 
   /// For a report, with the notes that are not stored.
@@ -93,10 +94,12 @@ class ModelEncoder {
       widen_until_good(std::move(open), settings, planner);
     }
     for (const TensorGroup& equal : duplicates) store_once(manifest_.tensors, equal);
-    if (const auto note = note_on_output_embedding(manifest_.tensors)) {
+    if (const auto note = note_on_output_embedding(manifest_.tensors);
+        note && !has_target(options_)) {
       manifest_.notes.push_back(*note);
     }
     assign_activations(manifest_.tensors, settings, ranges);
+    if (has_target(options_)) freedoms_ = freedoms_of(manifest_.tensors, settings);
   }
 
   /// Measures these tensors, and gives the next wider type to those that miss the bound.
@@ -127,32 +130,60 @@ class ModelEncoder {
   }
 
   std::uint64_t try_to_save(const fs::path& target) {
-    cut_into_chunks();
+    const auto write = [&](const SizeTarget::Accept& accept) { return write_if(target, accept); };
+    if (!has_target(options_)) return write([](std::uint64_t) { return true; });
+    const std::uint64_t bytes = target_of(options_, manifest_.tensors);
+    manifest_.origin.target_bytes = bytes;
+    Allocator allocator(source_.tensors, manifest_.tensors, freedoms_, workers_, pulse_);
+    return SizeTarget{bytes, allocator, [this] { return overhead(); }, write}.meet();
+  }
+
+  /// Returns the size.
+  std::uint64_t write(const ByteSink& sink, const Content& payload) {
     std::uint64_t size = 0;
-    const auto write = [&](const ByteSink& sink) {
-      const auto counted = [&](ByteSpan bytes) {
-        size += bytes.size();
-        sink(bytes);
-      };
-      write_container(
-          counted, [this](const ByteSink& payload) { encode_and_verify(payload); },
-          [this](const ByteSink& skeleton) {
-            for (const SourceFile& file : source_.files) file.skeleton(skeleton);
-          },
-          manifest_,
-          source_.skeleton_is_weights ? ZipWriter::Method::Store : ZipWriter::Method::Deflate);
-    };
-    if (options_.dry_run) {
-      write([](ByteSpan) {});
-      return size;
+    take_fingerprints();
+    write_container(
+        [&](ByteSpan bytes) {
+          size += bytes.size();
+          sink(bytes);
+        },
+        payload,
+        [this](const ByteSink& skeleton) {
+          for (const SourceFile& file : source_.files) file.skeleton(skeleton);
+        },
+        manifest_,
+        source_.skeleton_is_weights ? ZipWriter::Method::Store : ZipWriter::Method::Deflate);
+    return size;
+  }
+
+  /// The size without a payload, and with made-up figures that are as hard to compress as real
+  /// ones.
+  std::uint64_t overhead() {
+    cut_into_chunks();
+    std::uint64_t noise = 0;
+    const auto next = [&] { return noise = checksum(bytes_of_number(noise)); };
+    const auto figure = [&] { return static_cast<double>(next() % 100'000) / 1e4; };
+    for (StoredTensor& tensor : manifest_.tensors) {
+      for (Chunk& chunk : tensor.chunks)
+        chunk = {chunk.run, 0, chunk.run.count / 2 + next() % (chunk.run.count / 256 + 1), next()};
+      if (tensor.codec->is_lossy())
+        tensor.error = {0, figure(), figure(), figure(), next() % (tensor.info.count() / 64 + 1)};
     }
+    return write([](ByteSpan) {}, [](const ByteSink&) {});
+  }
+
+  std::uint64_t write_if(const fs::path& target, const SizeTarget::Accept& accept) {
+    cut_into_chunks();
+    const Content payload = [this](const ByteSink& sink) { encode_and_verify(sink); };
+    if (options_.dry_run) return write([](ByteSpan) {}, payload);
     std::vector<Region> inputs = source_.inputs;
     if (!options_.calibration_data.empty()) {
       inputs.push_back(Region::open(options_.calibration_data));
     }
+    std::uint64_t size = 0;
     Output output(target, {options_.overwrite, inputs});
-    output.write_file(write);
-    output.commit();
+    output.write_file([&](const ByteSink& sink) { size = write(sink, payload); });
+    if (accept(size)) output.commit();
     return size;
   }
 
@@ -176,7 +207,7 @@ class ModelEncoder {
     for (std::size_t i = 0; i < source_.tensors.size(); ++i) {
       if (manifest_.tensors[i].codec->is_lossy()) lossy.insert(source_.tensors[i].bytes.file.get());
     }
-    std::vector<std::string>& fingerprints = manifest_.source_fingerprints;
+    std::vector<std::string>& fingerprints = manifest_.source_fingerprints = {};
     for (const Region& input : source_.inputs) {
       if (lossy.contains(input.file.get())) fingerprints.push_back(fingerprint(input));
     }
@@ -299,8 +330,16 @@ class ModelEncoder {
 
   const ModelOptions& options_;
   Workers workers_;
+  std::mutex pulse_mutex_;
+  std::uint64_t total_bytes_ = 0;
+  /// Lets the caller cancel long work that has no progress to tell. For any thread.
+  std::function<void()> pulse_ = [this] {
+    const std::scoped_lock lock(pulse_mutex_);
+    if (options_.progress && !options_.progress({0, total_bytes_})) throw Cancelled();
+  };
   SourceModel source_;
   Manifest manifest_;
+  std::vector<Freedom> freedoms_;  ///< Under a size target.
 };
 
 }  // namespace uniquant::detail

@@ -34,6 +34,11 @@ inline ForestRecipe forest_recipe(const ModelOptions& options) {
         "trees have no layers, tensors or activations to set or calibrate; use "
         "max_margin_error, quant_size or precision");
   }
+  if (options.target_bits || options.target_size) {
+    throw OptionError(
+        "size targets are for networks; most of a tree is exact, so use max_margin_error or "
+        "prediction_only");
+  }
   ForestRecipe recipe{.max_margin_error = options.max_margin_error};
   if (!config.quantize_weights) {
     recipe = {.mantissa_bits = 23, .statistics = Statistics::Exact};

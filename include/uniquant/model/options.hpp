@@ -47,6 +47,9 @@ struct ModelOptions {
   /// For trees: the most that any row's margin may change. If unset, a bound that suits the model.
   std::optional<double> max_margin_error{};
   bool prediction_only = false;  ///< For trees: drops what SHAP and feature importance need.
+  /// For networks: the size of the whole file, in bits for each parameter (1.5 to 8) or in bytes.
+  std::optional<double> target_bits{};
+  std::optional<std::uint64_t> target_size{};
 };
 
 struct SaveOptions {

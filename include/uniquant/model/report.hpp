@@ -12,7 +12,7 @@ namespace uniquant {
 
 /// A tensor, and how it is stored.
 struct TensorReport : TensorInfo {
-  std::string codec;                 ///< "packs", "cast", "trees" or "exact".
+  std::string codec;                 ///< "packs", "exact", or another of docs/container.md.
   std::optional<FormatSpec> format;  ///< Of packs.
   std::string reason;                ///< Why it has this codec.
   std::uint64_t stored_bytes = 0;
@@ -37,6 +37,7 @@ struct Report {
   std::optional<QuantizationPrecision> precision;
   std::optional<float> min_sqnr;  ///< Of the precision Mixed.
   std::optional<ForestReport> forest;
+  std::optional<std::uint64_t> target_bytes;
 
   /// The elements of all tensors but optimizer state and copies.
   [[nodiscard]] std::uint64_t parameters() const {
@@ -88,7 +89,8 @@ struct Report {
     json.field("left_out_tensors", report.left_out_tensors);
     json.field("left_out_bytes", report.left_out_bytes);
     json.field("notes", report.notes);
-    detail::write_origin(json, {report.config, report.precision, report.min_sqnr});
+    detail::write_origin(json,
+                         {report.config, report.precision, report.min_sqnr, report.target_bytes});
     detail::write_forest(json, report.forest);
     json.key("tensors").objects(report.tensors, write_tensor);
   });
@@ -112,7 +114,8 @@ inline Report report_of(const Manifest& manifest, const fs::path& source, const 
                 manifest.origin.config,
                 manifest.origin.precision,
                 manifest.origin.min_sqnr,
-                manifest.forest};
+                manifest.forest,
+                manifest.origin.target_bytes};
   report.tensors.reserve(manifest.tensors.size());
   for (const StoredTensor& tensor : manifest.tensors) {
     std::uint64_t size = tensor.tables_size;

@@ -11,6 +11,7 @@
 #include "uniquant/config.hpp"
 #include "uniquant/model/layer_names.hpp"
 #include "uniquant/model/options.hpp"
+#include "uniquant/value/real.hpp"
 
 namespace uniquant {
 
@@ -53,6 +54,17 @@ namespace uniquant {
   if ((precision == FP16 && config.qtype != QuantizationType::Fp16) ||
       (precision == INT8 && bits_of(config.qtype) != 8)) {
     refuse("the precision is ", *precision, ", but the type is ", config.qtype);
+  }
+  if (options.target_bits || options.target_size) {
+    if (options.target_bits && options.target_size) refuse("give target_bits or target_size");
+    if (bits || size || precision)
+      refuse("a size target takes no quant_size, pack_size or precision");
+    if (!config.quantize_weights || is_floating(config.qtype))
+      refuse("a size target needs a config that quantizes weights to integers");
+    if (const double target = options.target_bits.value_or(4);
+        !detail::is_finite(static_cast<float>(target)) || target < 1.5 || target > 8) {
+      throw OptionError("target_bits must be from 1.5 to 8, not ", target);
+    }
   }
   if (options.min_sqnr && precision != Mixed) refuse("min_sqnr needs the precision Mixed");
   const bool is_sane = options.min_sqnr.value_or(1) > 0 && options.min_sqnr.value_or(1) <= 200;

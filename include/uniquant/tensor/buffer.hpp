@@ -30,9 +30,7 @@ class Buffer {
  public:
   Buffer() = default;
   explicit Buffer(std::size_t size) { reset(size); }
-  Buffer(const Buffer& other) : Buffer(other.size_) {
-    if (size_ != 0) std::memcpy(data(), other.data(), size_);
-  }
+  Buffer(const Buffer& other) { assign(other.span()); }
   Buffer(Buffer&& other) noexcept { swap(other); }
   Buffer& operator=(Buffer other) noexcept {
     swap(other);
@@ -44,6 +42,11 @@ class Buffer {
   void reset(std::size_t size) {
     if (size > capacity_) grow(size);
     size_ = size;
+  }
+
+  void assign(std::span<const std::uint8_t> bytes) {
+    reset(bytes.size());
+    if (size_ != 0) std::memcpy(data(), bytes.data(), size_);
   }
 
   [[nodiscard]] std::size_t size() const noexcept { return size_; }

@@ -9,10 +9,10 @@
 namespace uniquant::detail {
 
 /// For a value that could not be quantized.
-[[gnu::cold]] inline ValueError value_error(Problem problem, const Shape& shape, Order order,
-                                            std::size_t index) {
+[[gnu::cold]] inline ValueError value_error(
+    Problem problem, const Shape& shape, Order order, std::size_t index,
+    const char* remedy = "fix the data, or pass {.non_finite = NonFinite::Replace}") {
   const char* what = "is NaN";
-  const char* remedy = "fix the data, or pass {.non_finite = NonFinite::Replace}";
   if (problem == Problem::Infinite) what = "is infinite";
   if (problem == Problem::BeyondFloat) what = "is beyond float's range";
   if (problem == Problem::ScaleOverflow) {

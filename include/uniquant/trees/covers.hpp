@@ -13,8 +13,6 @@
 
 namespace uniquant::detail {
 
-inline int exponent_of(float value) { return ((bits_in(value) & magnitude_bits) >> 23) - 127; }
-
 /// Whether covers are positive, far from float's ends, and the sums of their leaves'.
 inline bool has_sound_covers(const Tree& tree) {
   if (tree.covers.empty()) return false;

@@ -12,6 +12,7 @@ namespace uniquant::detail {
 inline std::int32_t bits_in(float value) { return std::bit_cast<std::int32_t>(value); }
 inline float float_from(std::int32_t bits) { return std::bit_cast<float>(bits); }
 inline bool is_finite(float value) { return (bits_in(value) & magnitude_bits) <= largest_float; }
+inline int exponent_of(float value) { return ((bits_in(value) & magnitude_bits) >> 23) - 127; }
 
 /// To the nearest float with so many bits after its leading one. Ties go away from zero.
 inline float with_mantissa(float value, int bits) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "uniquant/codecs/trees/shapes.hpp"
+#include "uniquant/entropy/floats.hpp"
 #include "uniquant/trees/levels.hpp"
 
 namespace uniquant::detail::tree_coding {
@@ -58,20 +59,10 @@ class ValueCoder {
     return std::clamp(width_of(a) - width_of(b), -3, 3);
   }
 
-  float code_float(std::uint32_t kind, float value, float& last, CoverPrecision precision,
+  float code_exact(std::uint32_t kind, float value, float& last, CoverPrecision precision,
                    int bits) {
-    if (coder_.flag({Field::Float, {context_of(0, kind)}}, bits_in(value) == bits_in(last)))
-      return last;
-    const bool is_negative =
-        coder_.flag({Field::Float, {context_of(1, kind, bits_in(last) < 0)}}, bits_in(value) < 0);
-    const int biased =
-        coder_.near({Field::Float, {context_of(2, kind), context_of(2, kind, exponent_of(last))}},
-                    exponent_of(value) + 127, exponent_of(last) + 127, 255);
-    const int dropped = 23 - precision.limited(bits, biased - 127);
-    const std::uint32_t mantissa =
-        coder_.plain(static_cast<std::uint32_t>(bits_in(value) >> dropped), 23 - dropped);
-    return last = float_from((is_negative ? sign_bit : 0) | biased << 23 |
-                             static_cast<std::int32_t>(mantissa << dropped));
+    return code_float(coder_, Field::Float, kind, value, last,
+                      [&](int exponent) { return precision.limited(bits, exponent); });
   }
 
   void code_covers(TreeLevels& levels) {
@@ -85,10 +76,13 @@ class ValueCoder {
     if (levels.statistics == Statistics::Exact) {
       for (std::size_t i = covers.size(); i-- > 0;) {
         const std::uint32_t left = tree.nodes[i].link;
-        covers[i] = tree.nodes[i].is_split
-                        ? code_near(coder_, {Field::Miss, {0}}, covers[i],
-                                    finite_or_zero(Real(covers[left]) + covers[left + 1]), 23)
-                        : code_float(0, covers[i], last.root_cover, precision, 23);
+        if (!tree.nodes[i].is_split) {
+          covers[i] = code_exact(0, covers[i], last.root_cover, precision, 23);
+          continue;
+        }
+        const float sum = (Real(covers[left]) + covers[left + 1]).narrow();
+        covers[i] = code_near(coder_, {Field::Miss, {0}}, covers[i],
+                              is_finite(sum) ? sum : covers[left], 23);
       }
       return;
     }
@@ -176,7 +170,7 @@ class ValueCoder {
   void code_floats(TreeLevels& levels, std::size_t column) {
     for (std::size_t i = column; i < levels.leaves.size(); i += tree_->width) {
       levels.leaves[i] =
-          bits_in(code_float(1, float_from(levels.leaves[i]), last_[tree_->output + column].leaf,
+          bits_in(code_exact(1, float_from(levels.leaves[i]), last_[tree_->output + column].leaf,
                              {}, levels.grids[column].mantissa_bits));
     }
   }
@@ -255,16 +249,20 @@ class ValueCoder {
                                         is_exact ? 23 : factor_bits);
       ++i;
     }
-    const auto code_exact = [&](std::uint32_t kind, std::size_t node, std::int32_t& miss) {
+    const auto code_miss = [&](std::uint32_t kind, std::size_t node, std::int32_t& miss) {
       kind += tree.nodes[node].is_split ? 2 : node < tree.live ? 4 : 0;
-      miss = coder_.change({Field::Miss, {context_of(kind, misses_[kind].usual())}}, miss, 0,
-                           misses_[kind].usual());
-      misses_[kind].add(size_of_signed(miss));
+      auto& [last, widths] = misses_[kind];
+      if (coder_.flag({Field::Miss, {context_of(kind)}}, miss != last)) {
+        last = coder_.change({Field::Miss, {context_of(kind, widths.usual())}}, miss, 0,
+                             widths.usual());
+        widths.add(size_of_signed(last));
+      }
+      miss = last;
     };
     int recent = 0;
     for (std::size_t i = 0; i < levels.gains.size(); ++i) {
       if (is_exact) {
-        code_exact(0, i, levels.gains[i]);
+        code_miss(0, i, levels.gains[i]);
       } else if (tree.nodes[i].is_split) {
         const std::uint32_t left = tree.nodes[i].link;
         const auto level = [&](std::uint32_t node) {
@@ -294,7 +292,7 @@ class ValueCoder {
     for (std::size_t i = 0; i < levels.weights.size(); ++i) {
       const Node& node = tree.nodes[i / columns];
       if (is_exact) {
-        code_exact(1, i / columns, levels.weights[i]);
+        code_miss(1, i / columns, levels.weights[i]);
       } else if (i / columns < tree.live) {
         const std::int32_t above =
             i < columns ? 0 : levels.weights[node.parent * columns + i % columns];
@@ -312,7 +310,7 @@ class ValueCoder {
   std::vector<std::int32_t> means_;
   std::vector<Last> last_;
   std::array<float, 2> factors_{1, 1};
-  std::array<Widths, 6> misses_{};
+  std::array<std::pair<std::int32_t, Widths>, 6> misses_{};
 };
 
 }  // namespace uniquant::detail::tree_coding

@@ -30,8 +30,10 @@ inline Floats in_register(Floats values) {
 inline Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 inline Ints round_to_ints(Floats values) { return as<Ints>(_mm256_cvtps_epi32(values)); }
 
+inline Floats to_floats(Ints values) { return _mm256_cvtepi32_ps(raw(values)); }
+inline Ints truncate(Floats values) { return as<Ints>(_mm256_cvttps_epi32(values)); }
 inline Floats scaled(Ints levels, Floats step) {
-  return multiply_add(_mm256_cvtepi32_ps(raw(levels)), step, hidden(0));
+  return multiply_add(to_floats(levels), step, hidden(0));
 }
 
 inline __m128i narrow_to_halves(Floats values) {
@@ -104,6 +106,46 @@ inline void store_bytes(std::uint8_t* to, const std::array<Ints, 4>& vectors, in
                                            _mm256_packs_epi32(raw(vectors[2]), raw(vectors[3])));
   const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
   store_clamped<block>(to, _mm256_permutevar8x32_epi32(bytes, order), limit);
+}
+
+inline Ints gather(const std::int32_t* table, Ints indices) {
+  return as<Ints>(_mm256_i32gather_epi32(table, raw(indices), 4));
+}
+
+/// For each mask, the permutation that deals the first lanes to those that are set, or else the one
+/// that collects those in the last lanes.
+template <bool Deals>
+inline constexpr auto lane_moves = [] {
+  std::array<std::uint64_t, 1 << lanes> moves{};
+  for (std::size_t mask = 0; mask < moves.size(); ++mask) {
+    std::uint64_t packed = Deals ? 0 : lanes - static_cast<std::size_t>(std::popcount(mask));
+    for (std::uint64_t lane = 0; lane < lanes; ++lane) {
+      if ((mask >> lane & 1) != 0)
+        moves[mask] |= Deals ? packed++ << 8 * lane : lane << 8 * packed++;
+    }
+  }
+  return moves;
+}();
+
+/// Returns the number of lanes that are set.
+template <bool Deals>
+int move_lanes(Ints mask, Ints& values) {
+  const auto set = static_cast<unsigned>(_mm256_movemask_ps(as_floats(mask)));
+  values =
+      as<Ints>(_mm256_permutevar8x32_epi32(raw(values), raw(widen_bytes(&lane_moves<Deals>[set]))));
+  return __builtin_popcount(set);
+}
+
+inline Ints take_words(const std::uint16_t*& from, Ints mask) {
+  Ints words = load_shorts(from);
+  from += move_lanes<true>(mask, words);
+  return words;
+}
+
+inline void put_words(std::uint16_t*& to, Ints mask, Ints words) {
+  const int count = move_lanes<false>(mask, words);
+  store_shorts(to - lanes, words);
+  to -= count;
 }
 
 // In halves, because allocators promise only 16 bytes of alignment. Memory is the limit either way.

@@ -24,8 +24,10 @@ inline Floats in_register(Floats values) { return values; }
 inline Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 inline Ints round_to_ints(Floats values) { return as<Ints>(_mm512_cvtps_epi32(values)); }
 
+inline Floats to_floats(Ints values) { return _mm512_cvtepi32_ps(raw(values)); }
+inline Ints truncate(Floats values) { return as<Ints>(_mm512_cvttps_epi32(values)); }
 inline Floats scaled(Ints levels, Floats step) {
-  return multiply_add(_mm512_cvtepi32_ps(raw(levels)), step, hidden(0));
+  return multiply_add(to_floats(levels), step, hidden(0));
 }
 
 inline __m256i narrow_to_halves(Floats values) {
@@ -92,6 +94,26 @@ inline void store_bytes(std::uint8_t* to, const std::array<Ints, 2>& vectors, in
   const __m512i order = raw(Ints{0, 4, 8, 12, 1, 5, 9, 13, 0, 0, 0, 0, 0, 0, 0, 0});
   const __m512i bytes = _mm512_permutexvar_epi32(order, _mm512_packs_epi16(shorts, shorts));
   store_clamped<block>(to, _mm512_castsi512_si256(bytes), limit);
+}
+
+inline Ints gather(const std::int32_t* table, Ints indices) {
+  return as<Ints>(_mm512_i32gather_epi32(raw(indices), table, 4));
+}
+
+inline Ints take_words(const std::uint16_t*& from, Ints mask) {
+  const auto set = _mm512_cmpgt_epi32_mask(raw(Ints{}), raw(mask));
+  const Ints words = load_shorts(from);
+  from += __builtin_popcount(set);
+  return as<Ints>(_mm512_maskz_expand_epi32(set, raw(words)));
+}
+
+inline void put_words(std::uint16_t*& to, Ints mask, Ints words) {
+  const auto set = _mm512_cmpgt_epi32_mask(raw(Ints{}), raw(mask));
+  const int count = __builtin_popcount(set);
+  const auto last = static_cast<__mmask16>(0xffff0000U >> count);
+  store_shorts(to - lanes, as<Ints>(_mm512_maskz_expand_epi32(
+                               last, _mm512_maskz_compress_epi32(set, raw(words)))));
+  to -= count;
 }
 
 // In quarters, because allocators promise only 16 bytes of alignment.

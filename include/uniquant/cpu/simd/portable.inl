@@ -79,6 +79,7 @@ struct Ints {
 
   friend Ints operator+(Ints a, Ints b) { return of(eigen::padd(a.packet, b.packet)); }
   friend Ints operator-(Ints a, Ints b) { return of(eigen::psub(a.packet, b.packet)); }
+  friend Ints operator*(Ints a, Ints b) { return of(eigen::pmul(a.packet, b.packet)); }
   friend Ints operator&(Ints a, Ints b) { return of(eigen::pand(a.packet, b.packet)); }
   friend Ints operator|(Ints a, Ints b) { return of(eigen::por(a.packet, b.packet)); }
   friend Ints operator^(Ints a, Ints b) { return of(eigen::pxor(a.packet, b.packet)); }
@@ -134,8 +135,15 @@ inline Ints round_to_ints(Floats values) {
   return as_bits(values + as_floats(rounding_shift)) - rounding_shift;
 }
 
+inline Floats to_floats(Ints values) {
+  return {eigen::pcast<IntPacket, FloatPacket>(values.packet)};
+}
+inline Ints truncate(Floats values) {
+  return Ints::of(eigen::pcast<FloatPacket, IntPacket>(values.packet));
+}
+
 inline Floats scaled(Ints levels, Floats step) {
-  const Floats product = Floats{eigen::pcast<IntPacket, FloatPacket>(levels.packet)} * step;
+  const Floats product = to_floats(levels) * step;
   return as_floats(select(as_bits(product) == sign_bit, 0, as_bits(product)));
 }
 
@@ -170,6 +178,27 @@ inline void store_shorts(void* to, Ints bits) {
 }
 
 inline void store_halves(void* to, Floats values) { store_shorts(to, to_half(values)); }
+
+inline Ints gather(const std::int32_t* table, Ints indices) {
+  return load_mapped<Ints, std::int32_t>(&indices, [=](std::int32_t i) { return table[i]; });
+}
+
+/// Deals the next 16-bit words to the lanes that are set, and anything to the others. May read a
+/// word for every lane.
+inline Ints take_words(const std::uint16_t*& from, Ints mask) {
+  auto words = load<Lanes<std::int32_t>>(&mask);
+  for (std::int32_t& word : words) word = *std::exchange(from, from - word);
+  return load<Ints>(&words);
+}
+
+/// The reverse, backwards: puts the low halves of those lanes before `to`. May write a word for
+/// every lane.
+inline void put_words(std::uint16_t*& to, Ints mask, Ints words) {
+  for (std::size_t i = lanes; i-- > 0;) {
+    to[-1] = static_cast<std::uint16_t>(words[i]);
+    to += mask[i];
+  }
+}
 
 /// Values that loops handle at a time.
 inline constexpr std::size_t block = 4 * lanes;

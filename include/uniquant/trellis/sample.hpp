@@ -1,0 +1,80 @@
+#pragma once
+
+// A few of a tensor's values, from which to foretell its size.
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "uniquant/trellis/encoder.hpp"
+
+namespace uniquant::detail::trellis {
+
+/// Without the largest 128th. 0 of none.
+inline Real trimmed_mean(std::vector<float> sizes) {
+  std::sort(sizes.begin(), sizes.end());
+  sizes.resize(sizes.size() - sizes.size() / 128);
+  Real mean;
+  for (const float size : sizes) mean += Real(size) / static_cast<double>(sizes.size());
+  return mean;
+}
+
+/// In groups, each of one chunk, since each chunk has its own table.
+class Sample {
+ public:
+  static constexpr std::size_t longest_group = 4096;
+
+  Sample() = default;
+
+  /// Of a tensor of so many values and chunks. The values are finite.
+  Sample(std::vector<std::vector<float>> groups, std::size_t count, std::size_t chunks,
+         Real most_spread = 0)
+      : groups_(std::move(groups)), count_(count), chunks_(chunks) {
+    std::vector<float> sizes;
+    std::size_t seen = 0;
+    for (const std::vector<float>& group : groups_) {
+      for (std::size_t i = 0; i < group.size(); i += group.size() * groups_.size() / 1024 + 1) {
+        ++seen;
+        if (bits_in(std::abs(group[i])) != 0) sizes.push_back(std::abs(group[i]));
+      }
+    }
+    nonzero_count_ = Real(static_cast<double>(count)) * static_cast<double>(sizes.size() + 1) /
+                     static_cast<double>(seen + 1);
+    if (sizes.empty()) return;
+    const Real spread = trimmed_mean(std::move(sizes)) * 1.28;
+    spread_ = std::clamp<Real>(most_spread > 0 ? std::min(spread, most_spread) : spread, least_step,
+                               most_step)
+                  .narrow();
+  }
+
+  /// The standard deviation of those that are not zero, if they are normal. Outliers do not sway
+  /// it.
+  [[nodiscard]] float spread() const { return spread_; }
+
+  [[nodiscard]] Real nonzero_count() const { return nonzero_count_; }
+
+  /// About 21 bits a value, and about half a bit to one.
+  [[nodiscard]] float finest_step() const { return (Real(spread_) * 0x1p-20).narrow(); }
+  [[nodiscard]] float coarsest_step() const { return (Real(spread_) * 1.5).narrow(); }
+
+  [[nodiscard]] std::size_t groups() const { return groups_.size(); }
+
+  /// The bytes of the part of the tensor that a group stands for.
+  [[nodiscard]] Real predict(std::size_t group, Plan plan, ChunkEncoder& encoder) const {
+    const DefaultFloatEnvironment environment;
+    plan.cancels_errors = false;
+    plan.stands_for = ceil_div(count_, chunks_);
+    return encoder.predict(groups_[group], plan) * static_cast<double>(chunks_) /
+           static_cast<double>(groups_.size());
+  }
+
+ private:
+  std::vector<std::vector<float>> groups_;
+  std::size_t count_ = 0;
+  std::size_t chunks_ = 0;
+  float spread_ = 1;
+  Real nonzero_count_;
+};
+
+}  // namespace uniquant::detail::trellis
