@@ -5,6 +5,8 @@ if(UNIQUANT_CUDA)
   endif()
 endif()
 
+uniquant_program(benchmark_compress SOURCES compress.cpp LINKS uniquant::uniquant)
+
 find_package(benchmark QUIET)
 if(NOT benchmark_FOUND)
   message(STATUS "The CPU benchmarks are disabled: Google Benchmark was not found")

@@ -38,9 +38,12 @@ def nncodec() -> Any:
     return nnc
 
 
-def nnc_encode(weights: Weights, qp: int, tuned: bool, density: int = 5) -> bytes:
-    """With dependent quantization. The step doubles for each 2^density of `qp`."""
-    options = {"qp": qp, "qp_density": density, "opt_qp": tuned, "nonweight_qp": None}
+def nnc_encode(weights: Weights, qp: int, tuned: bool, **more: bool) -> bytes:
+    """With dependent quantization. The step doubles for each 64 of `qp`.
+
+    `tuned` is its own choice of a step for each tensor.
+    """
+    options = {"qp": qp, "qp_density": 6, "opt_qp": tuned, "nonweight_qp": None, **more}
     return bytes(nncodec().compress(weights, os.devnull, return_bitstream=True, **options))
 
 
@@ -48,25 +51,23 @@ def nnc_decode(stream: bytes) -> Weights:
     return dict(nncodec().decompress(bytearray(stream)))
 
 
-def nnc_within(weights: Weights, size: float, tuned: bool) -> bytes:
-    """With the finest step that fits. Its own tuning takes the usual density of steps."""
-    density = 2 if tuned else 5
-    fine, coarse = -16 << density, 2 << density
+def nnc_step_within(weights: Weights, size: float, tuned: bool) -> int:
+    """The finest `qp` that fits."""
+    fine, coarse = -14 * 64, 2 * 64
     while coarse - fine > 1:
         qp = (fine + coarse) // 2
-        fits = len(nnc_encode(weights, qp, tuned, density)) <= size
+        fits = len(nnc_encode(weights, qp, tuned)) <= size
         fine, coarse = (fine, qp) if fits else (qp, coarse)
-    return nnc_encode(weights, coarse, tuned, density)
+    return coarse
 
 
-def nnc_speed(values: Array, qp: int) -> tuple[float, float]:
-    """Encoding and decoding, in GB/s of floats."""
+def nnc_speed(values: Array, qp: int) -> list[float]:
+    """Encoding and decoding, in GB/s of floats, without its search for the coder's settings."""
     rounds = []
     for _ in range(3):
         start = time.perf_counter()
-        stream = nnc_encode({"w.weight": values}, qp, False)
+        stream = nnc_encode({"w.weight": values}, qp, False, param_opt=False)
         middle = time.perf_counter()
         nnc_decode(stream)
         rounds.append((middle - start, time.perf_counter() - middle))
-    encoding, decoding = np.min(rounds, axis=0)
-    return values.nbytes / encoding / 1e9, values.nbytes / decoding / 1e9
+    return [values.nbytes / seconds / 1e9 for seconds in np.min(rounds, axis=0)]

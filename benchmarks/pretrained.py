@@ -1,4 +1,4 @@
-"""Compares pretrained models at 8 and 4 bits with ggml's Q8_0 and Q4_0 of the same tensors."""
+"""Compares pretrained models in packs and at a size target with ggml on the same tensors."""
 
 import argparse
 import gzip
@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import gguf
 import numpy as np
+import peers
 import skimage.data
 import torch
 import transformers
 from huggingface_hub import snapshot_download
-from safetensors.numpy import load_file, save_file
+from safetensors.torch import load_file, save_file
 
 TEXT = Path("/usr/share/doc/jargon-text/jargon.txt.gz")
 PHOTOS = ["astronaut", "chelsea", "coffee", "rocket", "hubble_deep_field", "immunohistochemistry"]
@@ -27,7 +27,7 @@ Run = Callable[[Path], Iterator[tuple[torch.Tensor, torch.Tensor | None]]]
 
 def read_text(folder: Path) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
     """Thirty-two passages of 256 tokens, from all over the Jargon File."""
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     words = gzip.decompress(TEXT.read_bytes()).decode().split()
     for start in range(len(words) // 33, len(words) - 1000, len(words) // 33):
@@ -49,8 +49,8 @@ def see_photos(folder: Path) -> Iterator[tuple[torch.Tensor, None]]:
         yield model(torch.tensor(crops, dtype=torch.float32).permute(0, 3, 1, 2)).logits, None
 
 
-def with_ggml(source: Path, target: Path, report: dict[str, Any], bits: int | None = None) -> int:
-    """The tensors that we quantize, in packs along the same inputs and by default at our widths.
+def with_ggml(source: Path, target: Path, report: dict[str, Any], kinds: dict[int, str]) -> int:
+    """The tensors that we quantize, along the same inputs, with a type for each of our widths.
 
     Returns their bytes.
     """
@@ -59,24 +59,25 @@ def with_ggml(source: Path, target: Path, report: dict[str, Any], bits: int | No
     for tensor in report["tensors"]:
         if "bits" not in tensor:
             continue
-        values = tensors[tensor["name"]]
+        values = tensors[tensor["name"]].float().numpy()
         is_transposed = tensor["channel_axes"] == [1, 2]
         rows = values.T if is_transposed else values
-        rows = rows.reshape(len(rows), -1)
-        kind = gguf.GGMLQuantizationType[f"Q{bits or tensor['bits']}_0"]
-        blocks = gguf.quantize(np.pad(rows, ((0, 0), (0, -rows.shape[1] % 32))), kind)
-        rows = gguf.dequantize(blocks, kind)[:, : rows.shape[1]]
-        tensors[tensor["name"]] = np.ascontiguousarray(rows.T if is_transposed else rows).reshape(
-            values.shape
-        )
-        size += blocks.nbytes
+        own, rows = peers.ggml(np.ascontiguousarray(rows), kinds[tensor["bits"]])
+        tensors[tensor["name"]] = torch.tensor(rows.T if is_transposed else rows).contiguous()
+        size += own
     shutil.copytree(source, target)
     save_file(tensors, target / "model.safetensors", {"format": "pt"})
     return size
 
 
 def compare(run: Run, source: Path, restored: Path, expected: list[torch.Tensor]) -> str:
-    before, after = (load_file(folder / "model.safetensors") for folder in (source, restored))
+    before, after = (
+        {
+            name: values.float().numpy()
+            for name, values in load_file(folder / "model.safetensors").items()
+        }
+        for folder in (source, restored)
+    )
     changed = [name for name in before if (before[name] != after[name]).any()]
     signal = sum(np.square(before[name], dtype=np.float64).sum() for name in changed)
     noise = sum(np.square(before[name] - after[name], dtype=np.float64).sum() for name in changed)
@@ -92,51 +93,75 @@ def compare(run: Run, source: Path, restored: Path, expected: list[torch.Tensor]
     return f"{sqnr} | {perplexity} | {np.mean(agreements):.1%} | {np.mean(divergences):.2g}"
 
 
-def candidates(uniquant: Path, source: Path, scratch: Path) -> Iterator[tuple[str, int, Path]]:
+def candidates(
+    uniquant: Path, source: Path, scratch: Path, only_targets: bool
+) -> Iterator[tuple[str, int, Path]]:
     """A name, the bytes of the quantized tensors, and the folder, which lasts until the next."""
     small, config, folder = scratch / "small.uniq", scratch / "config.json", scratch / "model"
-    settings: dict[str, dict[str, Any]] = {"8 bits": {"qtype": "Int8"}, "4 bits": {}}
-    settings["4 bits, `Mse`"] = {"calibration": "Mse"}
-    if "gpt2" in str(source):
-        settings["4 bits, `wte` at 6"] = {"overrides": [{"layer": "wte", "qtype": "Int6"}]}
-    for name, setting in settings.items():
+
+    def ours(setting: dict[str, Any], *more: str) -> tuple[dict[str, Any], int]:
         config.write_text(json.dumps(setting))
-        options = ["-o", str(small), "--overwrite", "--json", "--config", str(config)]
+        options = ["-o", str(small), "--overwrite", "--json", "--config", str(config), *more]
         report = json.loads(subprocess.check_output([uniquant, "quantize", source, *options]))
-        quantized = [tensor for tensor in report["tensors"] if "bits" in tensor]
         shutil.rmtree(folder, ignore_errors=True)
         subprocess.check_output([uniquant, "dequantize", small, "-o", folder])
-        yield name, sum(tensor["stored_bytes"] for tensor in quantized), folder
-        widths = sorted({tensor["bits"] for tensor in quantized})
-        if name.endswith("bits"):
-            shutil.rmtree(folder)
-            yield (
-                " and ".join(f"Q{bits}_0" for bits in widths),
-                with_ggml(source, folder, report),
-                folder,
-            )
-        if name.endswith("bits") and len(widths) > 1:
-            shutil.rmtree(folder)
-            yield "Q4_0", with_ggml(source, folder, report, 4), folder
+        return report, sum(
+            t["stored_bytes"] for t in report["tensors"] if t["codec"] in ("packs", "trellis")
+        )
+
+    def theirs(report: dict[str, Any], *kinds: str) -> tuple[str, int, Path]:
+        shutil.rmtree(folder)
+        size = with_ggml(source, folder, report, {4: kinds[0], 8: kinds[-1]})
+        return ", small tensors ".join(kinds), size, folder
+
+    for bits in ("4.5", "3"):
+        yield f"`--target-bits {bits}`", ours({}, "--target-bits", bits)[1], folder
+    default, size = ours({})
+    yield "4 bits (the default)", size, folder
+    yield theirs(default, "Q4_K")
+    if any(tensor.get("bits") == 8 for tensor in default["tensors"]):
+        yield theirs(default, "Q4_K", "Q8_0")
+        if not only_targets:
+            yield theirs(default, "Q4_0", "Q8_0")
+    if only_targets:
+        return
+    yield theirs(default, "Q4_0")
+    yield "4 bits, `Mse`", ours({"calibration": "Mse"})[1], folder
+    if "gpt2" in str(source):
+        yield (
+            "4 bits, `wte` at 6",
+            ours({"overrides": [{"layer": "wte", "qtype": "Int6"}]})[1],
+            folder,
+        )
+    yield "8 bits", ours({"qtype": "Int8"})[1], folder
+    yield theirs(default, "Q8_0")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("uniquant", type=Path)
-    uniquant: Path = parser.parse_args().uniquant
+    parser.add_argument("--held-out", action="store_true", help="models that nothing was tuned on")
+    arguments = parser.parse_args()
     torch.set_grad_enabled(False)
     transformers.logging.disable_progress_bar()
 
     print("| Model | Weights | Their MB | SQNR | Perplexity | Same top answer | KL divergence |")
     print("|---" * 7 + "|")
     runs: dict[str, Run] = {"distilbert/distilgpt2": read_text, "microsoft/resnet-50": see_photos}
+    if arguments.held_out:
+        runs = {
+            "HuggingFaceTB/SmolLM2-135M-Instruct": read_text,
+            "google/vit-base-patch16-224": see_photos,
+        }
     for name, run in runs.items():
         wanted = ["*.json", "*.txt", "model.safetensors"]
         source = Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns=["*/*"]))
         expected = [logits.log_softmax(1) for logits, _ in run(source)]
         print(f"| {name} | float32 | | {compare(run, source, source, expected)} |", flush=True)
         with tempfile.TemporaryDirectory() as scratch:
-            for label, size, folder in candidates(uniquant, source, Path(scratch)):
+            for label, size, folder in candidates(
+                arguments.uniquant, source, Path(scratch), arguments.held_out
+            ):
                 figures = compare(run, source, folder, expected)
                 print(f"| | {label} | {size / 1e6:.2f} | {figures} |", flush=True)
 

@@ -4,6 +4,7 @@ set_tests_properties(example_tensor PROPERTIES PASS_REGULAR_EXPRESSION "4.5 bits
 
 if(TARGET uniquant::model)
   uniquant_program(example_model SOURCES model.cpp LINKS uniquant::model)
+  target_compile_options(example_model PRIVATE $<$<STREQUAL:$<CONFIG>,>:-O0>)  # builds faster
   add_test(NAME example_model COMMAND example_model ${CMAKE_CURRENT_SOURCE_DIR}/fashion.keras)
   set_tests_properties(example_model PROPERTIES PASS_REGULAR_EXPRESSION "Restored out/small.keras")
 endif()

@@ -22,6 +22,7 @@ uniquant_test(parity_fast_math tensor/parity_test.cpp FLAGS -O3 -march=native -f
 set_target_properties(test_parity_fast_math PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 uniquant_test(numerics tensor/numerics_test.cpp)
 uniquant_test(inputs tensor/inputs_test.cpp)
+uniquant_test(compress tensor/compress_test.cpp FLAGS -march=native -ffast-math)
 uniquant_test(calibration calibration/calibration_test.cpp)
 if(TARGET uniquant::config)
   uniquant_test(config calibration/config_test.cpp LINKS uniquant::config)
@@ -49,7 +50,8 @@ set_tests_properties(misuse PROPERTIES PASS_REGULAR_EXPRESSION
 
 foreach(component model tensorflow)
   if(TARGET uniquant::${component})
-    uniquant_test(${component} model/${component}_test.cpp LINKS uniquant::${component})
+    # Unoptimized, they build in half the time. The command's tests run the same code optimized.
+    uniquant_test(${component} model/${component}_test.cpp LINKS uniquant::${component} FLAGS -O0)
     target_compile_definitions(test_${component} PRIVATE UNIQUANT_ROOT="${PROJECT_SOURCE_DIR}")
   endif()
 endforeach()

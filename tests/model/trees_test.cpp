@@ -205,7 +205,7 @@ TEST_CASE("compilers and flags do not change the bytes") {
       for (const float value : *values) hash = context_of(hash, bits_in(value));
     }
   }
-  CHECK(hash == 756'678'416);
+  CHECK(hash == 2621377878U);
 }
 
 TEST_CASE("damaged codes are refused, or decode to some forest") {

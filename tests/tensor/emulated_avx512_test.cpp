@@ -1,6 +1,7 @@
 // The AVX-512 kernels on SIMDe's emulation of the intrinsics, for machines that have only AVX2.
 
 #include "support/parity.hpp"
+#include "support/trellis.hpp"
 #include "uniquant/calibration.hpp"
 
 // After the library, whose own AVX-512 code must keep the real intrinsics.
@@ -13,6 +14,7 @@ namespace uniquant::detail::emulated {
 #define asm(...)  // no register holds an emulated vector
 #include "uniquant/cpu/kernels/calibrate.inl"
 #undef asm
+#include "uniquant/cpu/kernels/trellis.inl"
 }  // namespace uniquant::detail::emulated
 // clang-format on
 
@@ -47,6 +49,10 @@ TEST_CASE("emulated AVX-512 kernels find NaN, and measure errors") {
     CHECK_FALSE(run(emulated::kernels<QuantizeKernels, Q4>, source(values), packed, Workers(1)));
     value = saved;
   }
+}
+
+TEST_CASE("emulated AVX-512 kernels code the same trellis") {
+  test::check_trellis_kernels(uq::detail::emulated::trellis_kernels);
 }
 
 TEST_CASE("emulated AVX-512 kernels find the same ends and scales") {

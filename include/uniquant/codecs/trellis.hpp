@@ -83,7 +83,7 @@ class TrellisCodec final : public Codec {
               const DequantizeOptions& options, const Device& /*device*/,
               std::uint8_t* elements) const override {
     refuse_levels(options, "for a size target");
-    trellis::ChunkDecoder(options.isa)
+    trellis::ChunkDecoder(trellis::kernels_for(options.isa))
         .decode(chunk, matrix().layout(run.first, run.count),
                 {elements, type.value_or(type_), run.count}, 0);
   }

@@ -63,7 +63,7 @@ struct Origin {
   std::optional<QuantizationConfig> config;
   std::optional<QuantizationPrecision> precision;
   std::optional<float> min_sqnr;
-  std::optional<std::uint64_t> target_bytes;
+  std::optional<std::uint64_t> target_bytes;  ///< Only in reports: it would change the size.
 };
 
 struct Manifest {

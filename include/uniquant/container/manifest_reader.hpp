@@ -144,7 +144,6 @@ class ManifestReader {
       origin.precision = json["precision"].choice(QuantizationPrecision::Mixed);
     }
     if (json["min_sqnr"].exists()) origin.min_sqnr = read_float(json["min_sqnr"]);
-    if (json["target_bytes"].exists()) origin.target_bytes = json["target_bytes"].count();
     return origin;
   } catch (const Error&) {
     return {};

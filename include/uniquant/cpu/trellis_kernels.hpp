@@ -15,7 +15,7 @@ namespace uniquant::detail::trellis {
 inline constexpr std::size_t streams = 16;
 using PerStream = std::array<std::int32_t, streams>;
 
-inline constexpr std::size_t state_count = 8;
+inline constexpr std::size_t state_count = 16;
 
 /// The most values of a stream that are searched at once.
 inline constexpr std::size_t longest_search = 512;

@@ -50,6 +50,8 @@ class ModelEncoder {
   [[nodiscard]] Manifest manifest() && {
     manifest_.notes.insert(manifest_.notes.end(), source_.local_notes.begin(),
                            source_.local_notes.end());
+    if (has_target(options_))
+      manifest_.origin.target_bytes = target_of(options_, manifest_.tensors);
     return std::move(manifest_);
   }
 
@@ -133,7 +135,6 @@ class ModelEncoder {
     const auto write = [&](const SizeTarget::Accept& accept) { return write_if(target, accept); };
     if (!has_target(options_)) return write([](std::uint64_t) { return true; });
     const std::uint64_t bytes = target_of(options_, manifest_.tensors);
-    manifest_.origin.target_bytes = bytes;
     Allocator allocator(source_.tensors, manifest_.tensors, freedoms_, workers_, pulse_);
     return SizeTarget{bytes, allocator, [this] { return overhead(); }, write}.meet();
   }

@@ -16,7 +16,7 @@ inline constexpr std::size_t most_chunk_values = std::size_t{1} << 17;
 
 /// Steps lie between these, so that their inverses are floats too.
 inline constexpr float least_step = 0x1p-96F;
-inline constexpr float most_step = 0x1p110F;
+inline constexpr float most_step = 0x1p125F;
 
 /// For the channels of one axis: what their steps are multiplied by, and the inverses. Both are
 /// null, or have room for a vector after their ends.

@@ -12,7 +12,7 @@ namespace uniquant::detail::trellis {
 
 class ChunkDecoder {
  public:
-  explicit ChunkDecoder(Isa isa = Isa::Avx512) : kernels_(kernels_for(isa)) {}
+  explicit ChunkDecoder(const Kernels& kernels = kernels_for(Isa::Avx512)) : kernels_(kernels) {}
 
   /// Values saturate at the ends of the sink's type. Throws Malformed.
   void decode(std::span<const std::uint8_t> chunk, const Layout& layout, const Sink& sink,

@@ -23,7 +23,7 @@ struct Plan {
 /// A chunk is: the size of its header in 4 bytes, the header, each stream's state, and the words.
 class ChunkEncoder {
  public:
-  explicit ChunkEncoder(Isa isa = Isa::Avx512) : kernels_(kernels_for(isa)) {}
+  explicit ChunkEncoder(const Kernels& kernels = kernels_for(Isa::Avx512)) : kernels_(kernels) {}
 
   /// False if a value is not finite.
   [[nodiscard]] bool encode(const Source& source, std::size_t first, const Layout& layout,

@@ -97,7 +97,7 @@ class TensorEncoder {
   [[nodiscard]] Real predict(float step) const {
     std::vector<Real> sizes(sample_.groups());
     workers_.for_each_with(
-        sizes.size(), [&] { return ChunkEncoder(isa_); },
+        sizes.size(), [&] { return ChunkEncoder(kernels_for(isa_)); },
         [&](std::size_t g, ChunkEncoder& encoder) {
           sizes[g] = sample_.predict(g, {step, sample_.spread()}, encoder);
         });
@@ -110,7 +110,7 @@ class TensorEncoder {
   Real encode_every(std::size_t stride, float step) {
     std::atomic<bool> is_bad = false;
     workers_.for_each_with(
-        ceil_div(cuts_.chunks, stride), [&] { return ChunkEncoder(isa_); },
+        ceil_div(cuts_.chunks, stride), [&] { return ChunkEncoder(kernels_for(isa_)); },
         [&](std::size_t i, ChunkEncoder& encoder) {
           const std::size_t chunk = i * stride;
           if (!encoder.encode(source_, cuts_.first(chunk), cuts_.layout(chunk),
@@ -166,7 +166,7 @@ inline void decode_tensor(std::span<const std::uint8_t> bytes, const MutableTens
   }
   rans::require(chunks.size() == cuts.chunks);
   workers.for_each_with(
-      cuts.chunks, [&] { return ChunkDecoder(isa); },
+      cuts.chunks, [&] { return ChunkDecoder(kernels_for(isa)); },
       [&](std::size_t i, ChunkDecoder& decoder) {
         decoder.decode(chunks[i], cuts.layout(i), elements_of(view), cuts.first(i));
       });

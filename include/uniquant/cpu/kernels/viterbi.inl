@@ -1,25 +1,25 @@
 // Finding the path through the trellis whose levels are nearest to the aims, for a stream in each
-// lane. The code is Ungerboeck's of 8 states. A level's second bit picks the branch.
+// lane. The code is Ungerboeck's of 16 states. A level's second bit picks the branch.
 
 template <class Integers>
 Integers next_state(Integers state, Integers branch) {
-  return state >> 1 ^ (state & 1) ^ (state & 1) << 2 ^ branch << 1;
+  return state >> 1 ^ (state & 1) ^ (state & 1) << 3 ^ branch << 1;
 }
 
 constexpr std::size_t previous_state(std::size_t state, std::size_t branch) {
-  const std::size_t odd = state >> 2;
-  return ((state ^ odd ^ branch << 1) & 3) << 1 | odd;
+  const std::size_t odd = state >> 3;
+  return ((state ^ odd ^ branch << 1) & 7) << 1 | odd;
 }
 
 /// A metric is a path's squared error, then its last branches, then the state before those. So one
 /// minimum picks the better path and records it, and only every eighth step is stored.
 inline constexpr std::size_t stride = 8;
-inline constexpr int state_bits = 3;
+inline constexpr int state_bits = 4;
 inline constexpr std::int32_t history_mask = (1 << (stride + state_bits)) - 1;
 using Metrics = std::array<Ints, trellis::state_count>;
 
 /// More than any detour costs.
-inline constexpr std::int32_t forbidden = 1 << 26;
+inline constexpr std::int32_t forbidden = 1 << 27;
 
 /// Small values are cheaper to store, so all are moved toward zero a little. Exact zeros become 0.
 inline Ints softened(Ints aims, Ints is_zero, Ints dead_zone) {
@@ -29,21 +29,21 @@ inline Ints softened(Ints aims, Ints is_zero, Ints dead_zone) {
 
 inline void advance(Metrics& metrics, Ints aims, Ints dead_zone, Ints mark) {
   const Ints is_zero = aims == splat(trellis::exact_zero);
-  // Levels with the same two low bits are four steps apart, which is 4096 here.
-  const Ints phase = (softened(aims, is_zero, dead_zone) & 127) << 5;
+  // Levels with the same two low bits are four steps apart, which is 8192 here.
+  const Ints phase = (softened(aims, is_zero, dead_zone) & 127) << 6;
   std::array<Ints, 4> costs;  // NOLINT(*-member-init)
 #pragma GCC unroll 4
   for (std::size_t low = 0; low < 4; ++low) {
-    const Ints distance = ((phase + (2048 - 1024 * static_cast<int>(low))) & 4095) - 2048;
-    costs[low] = distance * (distance + distance);
+    const Ints distance = ((phase + (4096 - 2048 * static_cast<int>(low))) & 8191) - 4096;
+    costs[low] = distance * distance;
   }
   costs[1] = costs[1] & (is_zero ^ -1);
   costs[2] = costs[2] | mark | (is_zero & forbidden);
   costs[3] = costs[3] | mark | (is_zero & forbidden);
   const Metrics before = metrics;
-#pragma GCC unroll 8
+#pragma GCC unroll 16
   for (std::size_t state = 0; state < trellis::state_count; ++state) {
-    const std::size_t odd = state >> 2;
+    const std::size_t odd = state >> 3;
     metrics[state] = min(before[previous_state(state, 0)] + costs[odd],
                          before[previous_state(state, 1)] + costs[odd + 2]);
   }
@@ -52,12 +52,12 @@ inline void advance(Metrics& metrics, Ints aims, Ints dead_zone, Ints mark) {
 /// Returns the state of the least metric.
 inline Ints rebase(Metrics& metrics) {
   Ints least = splat(INT32_MAX);
-#pragma GCC unroll 8
+#pragma GCC unroll 16
   for (std::size_t state = 0; state < trellis::state_count; ++state) {
     metrics[state] = (metrics[state] & ~history_mask) | static_cast<int>(state);
     least = min(least, metrics[state]);
   }
-#pragma GCC unroll 8
+#pragma GCC unroll 16
   for (Ints& metric : metrics) metric = metric - (least & ~history_mask);
   return least & (trellis::state_count - 1);
 }
@@ -89,7 +89,7 @@ inline Ints rebase(Metrics& metrics) {
     for (std::size_t group = ceil_div(length, stride); group-- > 0;) {
       Metrics& own = stored[group];
       Ints path = own[0];
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (std::size_t s = 1; s < trellis::state_count; ++s)
         path = select(at == splat(static_cast<int>(s)), own[s], path);
       own[0] = path;
