@@ -35,6 +35,16 @@ inline constexpr int token_limit = 127;  ///< Which stands for all from there on
 /// A *symbol* is 256 * odd + 128 + token.
 inline constexpr std::size_t symbols = 512;
 
+struct Codes {
+  const std::uint16_t* words;
+  const std::uint16_t* end;
+  /// For each point of an even state, and then of an odd one: the size of its interval less 1, its
+  /// place in that << 12, and its token << 24.
+  const std::int32_t* slots;
+  int shift;
+  PerStream states;
+};
+
 // Each function is described where it is defined, in cpu/kernels/. Runs need room for a vector
 // after their ends.
 struct Kernels {
@@ -56,9 +66,8 @@ struct Kernels {
   std::uint16_t* (*encode)(const std::int32_t* choices, const std::uint16_t* symbols,
                            std::size_t count, int shift, const std::int32_t* intervals,
                            PerStream& states, std::uint16_t* end);
-  bool (*decode)(const std::uint16_t* words, const std::uint16_t* end, const std::int32_t* slots,
-                 int shift, const PerStream& states, std::size_t count, std::int32_t* levels);
-  void (*scale)(const std::int32_t* levels, std::size_t count, float factor, const float* factors,
+  bool (*decode)(const Codes&, std::size_t count, float step, std::uint8_t* values);
+  void (*scale)(const float* levels, std::size_t count, float factor, const float* factors,
                 std::uint8_t* values);
   void (*count_up)(std::int32_t first, std::int32_t step, std::size_t count, std::int32_t* to);
 };

@@ -169,8 +169,8 @@ inline std::optional<std::string> note_on_output_embedding(
     return std::nullopt;
   }
   return quote(largest.info.layer) +
-         " seems to be the output layer too, where fewer than 6 bits cost much accuracy; an "
-         "override in the config can give it more";
+         " seems to be the output layer too, where fewer than 6 bits cost much accuracy; a size "
+         "target, or an override in the config, gives it more";
 }
 
 class Planner {

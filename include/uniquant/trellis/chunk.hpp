@@ -100,7 +100,7 @@ class Scratch {
   }
 
  private:
-  static constexpr std::size_t arrays = 3;
+  static constexpr std::size_t arrays = 4;
   static constexpr std::size_t margin = 192;
 
   Buffer buffer_;

@@ -19,39 +19,42 @@ class ChunkDecoder {
               std::size_t first) {
     const DefaultFloatEnvironment environment;
     scratch_.prepare(layout.padded_count());
-    const float step = decode_levels(chunk, layout.padded_count());
-    const auto* const levels = scratch_.array<std::int32_t>(0);
-    const float* const factors = layout.input_factors.of_steps;
+    const Codes codes = read(chunk, layout.padded_count());
     const bool is_direct = sink.type == ScalarType::Float32 && sink.is_dense() &&
                            !layout.outputs_first && layout.outputs % streams == 0;
-    auto* const scaled = is_direct ? sink.address(first) : scratch_.array<std::uint8_t>(1);
-    for (std::size_t i = 0; i < layout.inputs; ++i) {
-      kernels_.scale(levels + i * layout.outputs, layout.outputs,
-                     finite_or_zero(Real(step) * (factors == nullptr ? 1 : factors[i])),
-                     layout.output_factors.of_steps, scaled + i * layout.outputs * sizeof(float));
+    auto* const values = is_direct ? sink.address(first) : scratch_.array<std::uint8_t>(0);
+    const float* const factors = layout.input_factors.of_steps;
+    if (factors == nullptr && layout.output_factors.of_steps == nullptr) {
+      decode_values(codes, layout.padded_count(), header_.step, values);
+    } else {
+      decode_values(codes, layout.padded_count(), 1, scratch_.array<std::uint8_t>(3));
+      for (std::size_t i = 0; i < layout.inputs; ++i) {
+        kernels_.scale(scratch_.array<float>(3) + i * layout.outputs, layout.outputs,
+                       finite_or_zero(Real(header_.step) * (factors == nullptr ? 1 : factors[i])),
+                       layout.output_factors.of_steps, values + i * layout.outputs * sizeof(float));
+      }
     }
     if (is_direct) return;
-    auto* const values = scratch_.array<float>(layout.outputs_first ? 0 : 1);
+    auto* const as_stored = scratch_.array<float>(layout.outputs_first ? 1 : 0);
     if (layout.outputs_first)
-      transpose(scratch_.array<float>(1), layout.inputs, layout.outputs, values);
+      transpose(scratch_.array<float>(0), layout.inputs, layout.outputs, as_stored);
     sink.for_each_run({first, layout.count()},
                       [&](std::uint8_t* to, std::size_t count, std::size_t offset) {
-                        kernels_.narrow(sink.type, values + offset, count, to);
+                        kernels_.narrow(sink.type, as_stored + offset, count, to);
                       });
   }
 
  private:
-  /// Into the first array. Returns the step.
-  float decode_levels(std::span<const std::uint8_t> chunk, std::size_t count) {
+  Codes read(std::span<const std::uint8_t> chunk, std::size_t count) {
     const auto take = [&](std::size_t size) {
       rans::require(size <= chunk.size());
       return std::exchange(chunk, chunk.subspan(size)).first(size);
     };
     std::uint32_t header_size = 0;
     std::memcpy(&header_size, take(sizeof header_size).data(), sizeof header_size);
-    Header header;
+    header_ = {};
     MixingCoder coder = Header::decoder(take(header_size));
-    header.code(coder, count);
+    header_.code(coder, count);
     coder.finish_decoding();
     PerStream states{};
     std::memcpy(states.data(), take(sizeof states).data(), sizeof states);
@@ -60,18 +63,24 @@ class ChunkDecoder {
 
     // Whole vectors of words are read, so they need room after them.
     auto* const words = scratch_.array<std::uint16_t>(1);
-    auto* const levels = scratch_.array<std::int32_t>(0);
-    auto* const slots = scratch_.array<std::int32_t>(2);
     std::memcpy(words, chunk.data(), chunk.size());
-    header.table.fill_slots(kernels_, slots);
-    rans::require(kernels_.decode(words, words + chunk.size() / 2, slots, header.shift, states,
-                                  count, levels));
-    for (const auto& [index, level] : header.outliers) levels[index] = level;
-    return header.step;
+    header_.table.fill_slots(kernels_, scratch_.array<std::int32_t>(2));
+    return {words, words + chunk.size() / 2, scratch_.array<std::int32_t>(2), header_.shift,
+            states};
+  }
+
+  void decode_values(const Codes& codes, std::size_t count, float step,
+                     std::uint8_t* values) const {
+    rans::require(kernels_.decode(codes, count, step, values));
+    for (const auto& [index, level] : header_.outliers) {
+      const float value = scalar::saturate(ScalarType::Float32, (Real(level) * step).narrow());
+      std::memcpy(values + index * sizeof value, &value, sizeof value);
+    }
   }
 
   const Kernels& kernels_;
   Scratch scratch_;
+  Header header_;
 };
 
 }  // namespace uniquant::detail::trellis

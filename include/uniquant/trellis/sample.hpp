@@ -20,6 +20,19 @@ inline Real trimmed_mean(std::vector<float> sizes) {
   return mean;
 }
 
+/// Calls `visit` with about `wanted` indices below `count`, and with others for another `group`.
+/// They come in runs, which are quick to fetch and keep the outliers of a channel together.
+template <std::invocable<std::size_t> Visit>
+void for_each_sampled(std::size_t group, std::size_t count, std::size_t wanted,
+                      const Visit& visit) {
+  const std::size_t run = std::clamp<std::size_t>(wanted / 128, 1, 32);
+  const std::size_t pitch = count <= wanted ? run : ceil_div(count * run, wanted) | 1;
+  const std::uint64_t turn = static_cast<std::uint32_t>(group) * 0x9e37'79b9;
+  for (std::size_t start = turn * (pitch - run) >> 32; start < count; start += pitch) {
+    for (std::size_t i = start; i < std::min(start + run, count); ++i) visit(i);
+  }
+}
+
 /// In groups, each of one chunk, since each chunk has its own table.
 class Sample {
  public:
@@ -34,7 +47,7 @@ class Sample {
     std::vector<float> sizes;
     std::size_t seen = 0;
     for (const std::vector<float>& group : groups_) {
-      for (std::size_t i = 0; i < group.size(); i += group.size() * groups_.size() / 1024 + 1) {
+      for (std::size_t i = 0; i < group.size(); i += group.size() * groups_.size() / 1024 | 1) {
         ++seen;
         if (bits_in(std::abs(group[i])) != 0) sizes.push_back(std::abs(group[i]));
       }

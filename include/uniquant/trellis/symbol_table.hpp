@@ -90,7 +90,7 @@ class SymbolTable {
     return result;
   }
 
-  /// See `decode_levels`.
+  /// See `Codes`.
   void fill_slots(const Kernels& kernels, std::int32_t* slots) const {
     for_each_interval([&](int odd, int token, int start, int size) {
       kernels.count_up((size - 1) | token * (1 << 24), 1 << 12, static_cast<std::size_t>(size),

@@ -82,14 +82,9 @@ class TensorEncoder {
     workers_.for_each(groups.size(), [&](std::size_t g) {
       const DefaultFloatEnvironment environment;
       const std::size_t chunk = g * cuts_.chunks / groups.size();
-      const std::size_t length = cuts_.layout(chunk).outputs;
-      // In runs, which are quicker to fetch.
-      const std::size_t pitch = std::max<std::size_t>(length * 16 / Sample::longest_group | 1, 16);
-      for (std::size_t start = 0; start < length; start += pitch) {
-        for (std::size_t i = start; i < std::min(start + 16, length); ++i) {
-          groups[g].push_back(finite_or_zero(element_at(source_, cuts_.first(chunk) + i)));
-        }
-      }
+      for_each_sampled(g, cuts_.layout(chunk).outputs, Sample::longest_group, [&](std::size_t i) {
+        groups[g].push_back(finite_or_zero(element_at(source_, cuts_.first(chunk) + i)));
+      });
     });
     sample_ = Sample(std::move(groups), cuts_.count, cuts_.chunks);
   }

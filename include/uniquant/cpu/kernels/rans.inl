@@ -39,7 +39,7 @@ inline void spill(Ints& state, Ints is_full, std::uint16_t*& to) {
 }
 
 inline void refill(Ints& state, const std::uint16_t*& from) {
-  const Ints is_low = splat(rans_floor) > state;
+  const Ints is_low = (state - rans_floor) >> 31;
   state = select(is_low, state << 16 | take_words(from, is_low), state);
 }
 
@@ -79,12 +79,10 @@ inline void refill(Ints& state, const std::uint16_t*& from) {
   return end;
 }
 
-/// A slot is size - 1 + (its place in the interval << 12) + (token << 24); those of odd states
-/// follow those of even ones. False unless the words end where the streams do.
-[[gnu::flatten]] inline bool decode_levels(const std::uint16_t* words, const std::uint16_t* end,
-                                           const std::int32_t* slots, int shift,
-                                           const trellis::PerStream& first_states,
-                                           std::size_t count, std::int32_t* levels) {
+template <bool Shifts>
+[[gnu::flatten]] bool decode_with(const trellis::Codes& codes, std::size_t count, Floats step,
+                                  std::uint8_t* values) {
+  auto [words, end, slots, shift, first_states] = codes;
   auto states = load<StreamVectors>(&first_states);
   StreamVectors paths;  // NOLINT(*-member-init)
   paths.fill(splat(0));
@@ -104,17 +102,26 @@ inline void refill(Ints& state, const std::uint16_t*& from) {
       const Ints sign = tokens[k] >> 31;
       Ints rank = with_sign(tokens[k], sign);
       const Ints is_set = rank > splat(0);
-      if (shift != 0) {
+      if constexpr (Shifts) {
         rank = (((rank - 1) << shift) + (states[k] & ((1 << shift) - 1)) + 1) & is_set;
         states[k] = select(is_set, states[k] >> shift, states[k]);
         refill(states[k], words);
       }
       const Ints level = with_sign(rank + rank - (paths[k] & 1 & is_set), sign);
-      store(levels + first + k * lanes, level);
       paths[k] = next_state(paths[k], level >> 1 & 1);
+      store(values + (first + k * lanes) * sizeof(float),
+            saturate(ScalarType::Float32, to_floats(level) * step));
     }
   }
   Ints differences = splat(0);
   for (const Ints state : states) differences = differences | (state ^ rans_floor);
   return words == end && !any_above(differences, 0);
+}
+
+/// Writes each level times `step` as a float, which takes no time while the next look-up is
+/// awaited. False unless the words end where the streams do.
+inline bool decode_values(const trellis::Codes& codes, std::size_t count, float step,
+                          std::uint8_t* values) {
+  return codes.shift == 0 ? decode_with<false>(codes, count, splat(step), values)
+                          : decode_with<true>(codes, count, splat(step), values);
 }

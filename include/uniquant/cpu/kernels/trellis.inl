@@ -56,12 +56,11 @@ inline void add_errors(const std::int32_t* aims, const std::int32_t* choices, st
   }
 }
 
-inline void scale_levels(const std::int32_t* levels, std::size_t count, float factor,
-                         const float* factors, std::uint8_t* values) {
+inline void scale_levels(const float* levels, std::size_t count, float factor, const float* factors,
+                         std::uint8_t* values) {
   for (std::size_t i = 0; i < count; i += lanes) {
     store(values + i * sizeof(float),
-          saturate(ScalarType::Float32,
-                   scaled(load<Ints>(levels + i), factors_at(factor, factors, i))));
+          saturate(ScalarType::Float32, load<Floats>(levels + i) * factors_at(factor, factors, i)));
   }
 }
 
@@ -77,4 +76,4 @@ inline void count_up(std::int32_t first, std::int32_t step, std::size_t count, s
 
 inline constexpr trellis::Kernels trellis_kernels{
     widen,        narrow,      peak_bits,      take_aims,     steer,        add_errors, search,
-    take_symbols, find_beyond, encode_symbols, decode_levels, scale_levels, count_up};
+    take_symbols, find_beyond, encode_symbols, decode_values, scale_levels, count_up};

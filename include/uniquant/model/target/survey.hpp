@@ -70,13 +70,6 @@ class Survey {
     }
   };
 
-  /// Of a chunk, every so many values.
-  struct Group {
-    std::size_t first;
-    std::size_t stride;
-    std::vector<float> values{};
-  };
-
   /// With fewer values, a channel's size is mostly chance, and its step costs more than it gains.
   static constexpr std::size_t shortest_channel = 24;
 
@@ -87,21 +80,27 @@ class Survey {
         group_length_(std::min(sampled, trellis::Sample::longest_group)),
         chunks_per_group_(std::max<std::size_t>(matrix.chunks() * group_length_ / sampled, 1)) {}
 
-  /// At least this, and such that it meets every column.
-  [[nodiscard]] std::size_t stride_from(std::size_t least) const {
-    while (least == 0 || std::gcd(least, matrix_.columns) != 1) ++least;
-    return least;
+  /// Calls `visit` with each index of a group in the tensor.
+  template <std::invocable<std::size_t> Visit>
+  void for_sampled(std::size_t group, const Visit& visit) const {
+    const std::size_t first = group * chunks_per_group_ * matrix_.chunk_length();
+    const trellis::Layout layout =
+        matrix_.layout(first, std::min(matrix_.chunk_length(), matrix_.count() - first));
+    trellis::for_each_sampled(group, layout.count(), group_length_, [&](std::size_t i) {
+      visit(first +
+            (layout.outputs_first ? i % layout.outputs * layout.inputs + i / layout.outputs : i));
+    });
   }
 
   void add(std::span<const float> values, std::size_t first) {
     if (first / matrix_.chunk_length() % chunks_per_group_ == 0) {
-      Group& group =
-          groups_.emplace_back(Group{first, stride_from(ceil_div(values.size(), group_length_))});
-      for (std::size_t i = 0; i < values.size(); i += group.stride)
-        group.values.push_back(values[i]);
+      std::vector<float>& group = groups_.emplace_back();
+      for_sampled(groups_.size() - 1, [&](std::size_t i) { group.push_back(values[i - first]); });
     }
     if (rows_.empty() && columns_.empty()) return;
-    const std::size_t stride = stride_from(std::min(matrix_.rows, matrix_.columns) / 128);
+    // About 128 values of each channel, with a stride that meets every column.
+    std::size_t stride = std::max<std::size_t>(std::min(matrix_.rows, matrix_.columns) / 128, 1);
+    while (std::gcd(stride, matrix_.columns) != 1) ++stride;
     Moments ignored;
     for (std::size_t start = 0, column = (stride - first % stride) % stride; start < values.size();
          start += matrix_.columns, column -= matrix_.columns) {
@@ -156,16 +155,15 @@ class Survey {
   Result finish() && {
     matrix_.row_steps = steps_for(rows_, matrix_.rows_are_outputs);
     matrix_.column_steps = steps_for(columns_, !matrix_.rows_are_outputs);
-    std::vector<std::vector<float>> groups;
-    for (auto& [first, stride, values] : groups_) {
-      for (std::size_t k = 0, i = first; k < values.size(); ++k, i += stride) {
-        values[k] =
-            finite_or_zero(Real(values[k]) * matrix_.row_steps.inverse(i / matrix_.columns) *
-                           matrix_.column_steps.inverse(i % matrix_.columns));
-      }
-      groups.push_back(std::move(values));
+    for (std::size_t group = 0; group < groups_.size(); ++group) {
+      float* value = groups_[group].data();
+      for_sampled(group, [&](std::size_t i) {
+        *value = finite_or_zero(Real(*value) * matrix_.row_steps.inverse(i / matrix_.columns) *
+                                matrix_.column_steps.inverse(i % matrix_.columns));
+        ++value;
+      });
     }
-    trellis::Sample sample(std::move(groups), matrix_.count(), matrix_.chunks(),
+    trellis::Sample sample(std::move(groups_), matrix_.count(), matrix_.chunks(),
                            usual_size(matrix_.rows_are_outputs ? columns_ : rows_));
     return {std::make_shared<TrellisCodec::Shared>(std::move(matrix_)), std::move(sample)};
   }
@@ -175,7 +173,7 @@ class Survey {
   std::vector<Moments> columns_;
   std::size_t group_length_;
   std::size_t chunks_per_group_;
-  std::vector<Group> groups_;
+  std::vector<std::vector<float>> groups_;
 };
 
 }  // namespace uniquant::detail
