@@ -117,7 +117,7 @@ def test_what_must_stay(cli, network):
 def test_channels_of_very_different_sizes(cli):
     outputs, inputs, flat, spiked = (normal(256, 512) for _ in range(4))
     outputs[::2] *= 1e-3
-    inputs[:, 7] *= 1e-3
+    inputs[:, 7] *= 1e-5
     flat[:, 9] = 2 + flat[:, 9] / 100
     spiked[3, 3] = 900
     tensors = {f"fc{i}.weight": w for i, w in enumerate((outputs, inputs, flat, spiked))}
@@ -127,6 +127,32 @@ def test_channels_of_very_different_sizes(cli):
     assert sqnr(inputs, back["fc1.weight"], 0).min() > 21
     assert np.std(back["fc2.weight"][:, 9] - flat[:, 9]) < 0.002
     assert np.std(back["fc3.weight"] - spiked) < 0.07
+
+
+def test_weights_that_mislead_a_sample(cli):
+    half_zero, spiked, tiny = normal(512, 512) / 50, normal(512, 512) / 50, normal(64, 64) * 1e-35
+    half_zero[:256] = 0
+    spiked[5, 5] = -1e9
+    tensors = {f"fc{i}.weight": w for i, w in enumerate((half_zero, spiked, tiny))}
+    tensors |= {f"fc{i}.bias": np.zeros(len(w), "f") for i, w in enumerate(tensors.values())}
+    report, back = round_trip(cli, tensors, "--target-bits", "4")
+    assert report["bits_per_parameter"] >= 3.96
+    assert sqnr(half_zero, back["fc0.weight"]) > 25
+    assert back["fc1.weight"][5, 5] == -1e9
+    assert sqnr(spiked[6:], back["fc1.weight"][6:]) > 25
+    np.testing.assert_array_equal(back["fc2.weight"], tiny)
+
+
+@pytest.mark.parametrize("levels", [1, 7])
+def test_weights_on_a_grid(cli, levels):
+    weights = np.clip(np.round(normal(256, 256) * levels / 2.5), -levels, levels) * np.float32(
+        0.008
+    )
+    for bits in np.arange(2.5, 8, 0.5):
+        tensors = {"fc.weight": weights, "fc.bias": np.zeros(256, "f")}
+        report, back = round_trip(cli, tensors, "--target-bits", str(bits))
+        assert sqnr(weights, back["fc.weight"]) > 6 * min(bits, 5) - 6
+        assert report["bits_per_parameter"] >= 0.99 * bits or "well under" in report["notes"][-1]
 
 
 def test_vectors_are_narrowed_only_without_harm(cli):

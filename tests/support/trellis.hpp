@@ -58,7 +58,7 @@ inline void check_trellis_kernels(const trellis::Kernels& kernels) {
     CHECK_MESSAGE(wrong == 0, round);
     for (const std::uint8_t byte : chunk.span()) hash = context_of(hash, byte);
   }
-  CHECK(hash == 294332493U);
+  CHECK(hash == 4106750854U);
 }
 
 }  // namespace test

@@ -77,6 +77,14 @@ TEST_CASE("zeros stay, and any size of value is held") {
     CHECK(std::ranges::equal(values, back, [](float a, float b) { return (a == 0) == (b == 0); }));
     CHECK(uq::error_stats(values, back).sqnr() > 30);
   }
+  std::vector<float> late = test::normal(400'000, 3, 0.02F);
+  std::fill_n(late.begin(), 300'000, 0.0F);
+  const std::vector<float> plain = late;
+  late[5] = -1e9;
+  std::vector<float> back = uq::decompress(uq::compress(late, {.bits = 2}));
+  CHECK(std::exchange(back[5], 0) == -1e9);
+  CHECK(uq::error_stats(plain, back).sqnr() > 38);
+
   const std::vector<float> zeros(10'000);
   CHECK(uq::decompress(uq::compress(zeros)) == zeros);
   const std::vector<float> largest(10'000, std::numeric_limits<float>::max());
@@ -86,7 +94,7 @@ TEST_CASE("zeros stay, and any size of value is held") {
 TEST_CASE("errors name their cause") {
   std::vector<float> values = test::normal(200'000);
   CHECK_ERROR(uq::OptionError, uq::compress(values, {.bits = 0.5}), "from 1 to 16");
-  CHECK_ERROR(uq::OptionError, uq::compress(std::span(values).first(40)), "need at least");
+  CHECK_ERROR(uq::OptionError, uq::compress(std::span(values).first(40)), "too small");
   auto compressed = uq::compress(values);
   compressed.shape = {199'000};
   CHECK_ERROR(uq::Error, uq::decompress(compressed), "damaged");

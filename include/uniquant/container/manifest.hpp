@@ -42,6 +42,12 @@ struct StoredTensor {
   std::optional<std::size_t> same_as{};
   std::uint64_t tables_size = 0;
 
+  [[nodiscard]] std::uint64_t stored_bytes() const {
+    std::uint64_t size = tables_size;
+    for (const Chunk& chunk : chunks) size += chunk.size;
+    return same_as ? 0 : size;
+  }
+
   /// For a tensor whose codec is set.
   void cut_into_chunks() {
     chunks.clear();

@@ -136,7 +136,18 @@ class ModelEncoder {
     if (!has_target(options_)) return write([](std::uint64_t) { return true; });
     const std::uint64_t bytes = target_of(options_, manifest_.tensors);
     Allocator allocator(source_.tensors, manifest_.tensors, freedoms_, workers_, pulse_);
-    return SizeTarget{bytes, allocator, [this] { return overhead(); }, write}.meet();
+    const std::uint64_t size =
+        SizeTarget{bytes, allocator, [this] { return overhead(); }, write}.meet();
+    if (size > bytes) throw too_small(bytes, size, manifest_.tensors);
+    const auto is_lossy = [](const StoredTensor& tensor) {
+      return tensor.codec->name() == TrellisCodec::id;
+    };
+    if (!is_within_reach(size, bytes) && std::ranges::any_of(manifest_.tensors, is_lossy)) {
+      source_.local_notes.emplace_back(
+          "the file is well under its target: the weights have few distinct values, or are as fine "
+          "as they can be without being exact");
+    }
+    return size;
   }
 
   /// Returns the size.

@@ -118,13 +118,11 @@ inline Report report_of(const Manifest& manifest, const fs::path& source, const 
                 manifest.origin.target_bytes};
   report.tensors.reserve(manifest.tensors.size());
   for (const StoredTensor& tensor : manifest.tensors) {
-    std::uint64_t size = tensor.tables_size;
-    for (const Chunk& chunk : tensor.chunks) size += tensor.same_as ? 0 : chunk.size;
     report.tensors.push_back({tensor.info,
                               std::string(tensor.codec->name()),
                               tensor.codec->format(),
                               tensor.reason,
-                              size,
+                              tensor.stored_bytes(),
                               tensor.error,
                               tensor.codec->stored_type(),
                               tensor.granularity,

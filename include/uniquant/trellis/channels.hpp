@@ -31,7 +31,7 @@ struct Matrix {
 /// For each channel of an axis, a step of 2^(exponent / 2) times the tensor's. Empty if all are 0.
 class ChannelSteps {
  public:
-  static constexpr int least_exponent = -20;
+  static constexpr int least_exponent = -40;
   static constexpr int most_exponent = 3;
 
   ChannelSteps() = default;

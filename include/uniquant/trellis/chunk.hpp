@@ -49,6 +49,7 @@ struct Header {
   int shift = 0;
   SymbolTable table{};
   std::vector<Outlier> outliers{};
+  std::vector<Outlier> giants{};  ///< Values beyond all levels, as the bits of their floats.
 
   static MixingCoder encoder() { return {MixingCoder::Effort::First, 0}; }
   static MixingCoder decoder(std::span<const std::uint8_t> bytes) {
@@ -60,13 +61,19 @@ struct Header {
     rans::require(bits_in(step) >= bits_in(least_step) && bits_in(step) <= bits_in(most_step));
     shift = static_cast<int>(coder.plain(static_cast<std::uint32_t>(shift), width_of(most_shift)));
     table.code(coder);
+    code_list(coder, outliers, count);
+    code_list(coder, giants, count);
+  }
+
+ private:
+  static void code_list(MixingCoder& coder, std::vector<Outlier>& list, std::size_t count) {
     const std::uint32_t listed =
-        coder.number(Field::Setting, static_cast<std::uint32_t>(outliers.size()));
+        coder.number(Field::Setting, static_cast<std::uint32_t>(list.size()));
     rans::require(listed <= count);
-    outliers.resize(listed);
+    list.resize(listed);
     std::uint32_t least = 0;
     std::int32_t last = 0;
-    for (int gap_width = 0, level_width = 0; auto& [index, level] : outliers) {
+    for (int gap_width = 0, level_width = 0; auto& [index, level] : list) {
       const std::uint32_t gap =
           coder.number({Field::Gap, {gap_width == 0 ? 0U : 1U}}, index - least, gap_width);
       rans::require(gap < count - least);

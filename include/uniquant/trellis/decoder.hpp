@@ -34,6 +34,10 @@ class ChunkDecoder {
                        layout.output_factors.of_steps, values + i * layout.outputs * sizeof(float));
       }
     }
+    for (const auto& [index, bits] : header_.giants) {
+      const float value = scalar::saturate(ScalarType::Float32, float_from(bits));
+      std::memcpy(values + index * sizeof value, &value, sizeof value);
+    }
     if (is_direct) return;
     auto* const as_stored = scratch_.array<float>(layout.outputs_first ? 1 : 0);
     if (layout.outputs_first)

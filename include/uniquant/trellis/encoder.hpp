@@ -53,6 +53,8 @@ class ChunkEncoder {
   }
 
  private:
+  static constexpr double most_aim = 0x1p29;
+
   [[nodiscard]] std::int32_t* aims() { return scratch_.array<std::int32_t>(1); }
   [[nodiscard]] std::int32_t* choices() { return scratch_.array<std::int32_t>(0); }
   [[nodiscard]] std::uint16_t* symbols() { return scratch_.array<std::uint16_t>(2); }
@@ -69,30 +71,34 @@ class ChunkEncoder {
     if (layout.outputs_first) transpose(as_stored, layout.outputs, layout.inputs, values);
     std::fill_n(values + layout.count(), streams, 0.0F);
 
-    // Levels stay within 2^24.
-    const float* const inverses = layout.input_factors.inverses;
-    const auto inverse_of = [&](std::size_t input) {
-      return inverses == nullptr ? 1 : inverses[input];
-    };
-    Real least = Real(float_from(peak)) * layout.largest_inverse * 0x1p-24;
-    if (least > step) {
-      least = 0;
-      for (std::size_t i = 0; i < layout.inputs; ++i) {
-        const std::int32_t own = kernels_.peak(values + i * layout.outputs, layout.outputs,
-                                               layout.output_factors.inverses);
-        least = std::max(least,
-                         Real(float_from(std::min(own, largest_float))) * inverse_of(i) * 0x1p-24);
-      }
-    }
-    header_.step = std::clamp<Real>(std::max<Real>(step, least), least_step, most_step).narrow();
+    header_.step = std::clamp(step, least_step, most_step);
     const Real inverse = Real(1 << aim_bits) / header_.step;
+    const float* const inverses = layout.input_factors.inverses;
+    const bool may_have_giants =
+        Real(float_from(peak)) * layout.largest_inverse * inverse > most_aim;
     for (std::size_t i = 0; i < layout.inputs; ++i) {
-      kernels_.take_aims(values + i * layout.outputs, layout.outputs,
-                         (inverse * inverse_of(i)).narrow(), layout.output_factors.inverses,
-                         aims() + i * layout.outputs);
+      const float factor = (inverse * (inverses == nullptr ? 1 : inverses[i])).narrow();
+      if (may_have_giants) set_giants_aside(layout, i * layout.outputs, factor);
+      kernels_.take_aims(values + i * layout.outputs, layout.outputs, factor,
+                         layout.output_factors.inverses, aims() + i * layout.outputs);
     }
     std::fill(aims() + layout.count(), aims() + layout.padded_count() + streams, exact_zero);
     return true;
+  }
+
+  /// Those of one input that no level reaches. Zeros take their places.
+  void set_giants_aside(const Layout& layout, std::size_t first, float factor) {
+    float* const values = scratch_.array<float>(0) + first;
+    const float* const inverses = layout.output_factors.inverses;
+    const auto is_giant = [&](float value) { return abs(Real(value)) * factor > most_aim; };
+    if (!is_giant(
+            float_from(std::min(kernels_.peak(values, layout.outputs, inverses), largest_float))))
+      return;
+    for (std::size_t k = 0; k < layout.outputs; ++k) {
+      if (!is_giant((Real(values[k]) * (inverses == nullptr ? 1 : inverses[k])).narrow())) continue;
+      header_.giants.push_back(
+          {static_cast<std::uint32_t>(first + k), bits_in(std::exchange(values[k], 0))});
+    }
   }
 
   /// A layer's inputs are seldom centred, so an error that all of an output's weights share does
@@ -179,8 +185,9 @@ class ChunkEncoder {
 
     const std::size_t word_bytes = 2 * static_cast<std::size_t>(end - words);
     chunk.reset(sizeof header_size + header.size() + sizeof states + word_bytes);
-    // Outliers take about 3 bytes each.
-    fixed_size_ = chunk.size() - word_bytes - std::min(3 * header_.outliers.size(), header.size());
+    // Outliers take about 3 bytes each, and giants 5.
+    fixed_size_ = chunk.size() - word_bytes -
+                  std::min(3 * header_.outliers.size() + 5 * header_.giants.size(), header.size());
     std::uint8_t* to = chunk.data();
     const auto put = [&](const void* from, std::size_t size) {
       to = std::copy_n(static_cast<const std::uint8_t*>(from), size, to);

@@ -33,6 +33,26 @@ void for_each_sampled(std::size_t group, std::size_t count, std::size_t wanted,
   }
 }
 
+/// Calls `visit` with a few indices of one of a tensor's `chunks`, among which is that of a value
+/// other than zero if it has any. `at` gives a value.
+template <std::invocable<std::size_t> At, std::invocable<std::size_t> Visit>
+void for_each_probe(std::size_t count, std::size_t chunks, const At& at, const Visit& visit) {
+  const auto is_zero = [&](std::size_t i) { return (bits_in(at(i)) & magnitude_bits) == 0; };
+  const std::uint32_t probes =
+      static_cast<std::uint32_t>(std::min(count, ceil_div(1024, chunks) + 3));
+  bool has_other = false;
+  for (std::uint32_t k = 0; k < probes; ++k) {
+    // Golden steps fall in with no row's length.
+    const std::size_t i = probes == count ? k : std::uint64_t{k * 0x9e37'79b9} * count >> 32;
+    has_other |= !is_zero(i);
+    visit(i);
+  }
+  for (std::size_t i = 0; i < count && !has_other; ++i) {
+    has_other = !is_zero(i);
+    if (has_other) visit(i);
+  }
+}
+
 /// In groups, each of one chunk, since each chunk has its own table.
 class Sample {
  public:
@@ -40,20 +60,16 @@ class Sample {
 
   Sample() = default;
 
-  /// Of a tensor of so many values and chunks. The values are finite.
-  Sample(std::vector<std::vector<float>> groups, std::size_t count, std::size_t chunks,
-         Real most_spread = 0)
+  /// Of a tensor of so many values and chunks, with probes of each chunk. All are finite.
+  Sample(std::vector<std::vector<float>> groups, const std::vector<float>& probes,
+         std::size_t count, std::size_t chunks, Real most_spread = 0)
       : groups_(std::move(groups)), count_(count), chunks_(chunks) {
     std::vector<float> sizes;
-    std::size_t seen = 0;
-    for (const std::vector<float>& group : groups_) {
-      for (std::size_t i = 0; i < group.size(); i += group.size() * groups_.size() / 1024 | 1) {
-        ++seen;
-        if (bits_in(std::abs(group[i])) != 0) sizes.push_back(std::abs(group[i]));
-      }
+    for (const float probe : probes) {
+      if (bits_in(std::abs(probe)) != 0) sizes.push_back(std::abs(probe));
     }
     nonzero_count_ = Real(static_cast<double>(count)) * static_cast<double>(sizes.size() + 1) /
-                     static_cast<double>(seen + 1);
+                     static_cast<double>(probes.size() + 1);
     if (sizes.empty()) return;
     const Real spread = trimmed_mean(std::move(sizes)) * 1.28;
     spread_ = std::clamp<Real>(most_spread > 0 ? std::min(spread, most_spread) : spread, least_step,

@@ -10,52 +10,57 @@
 namespace uniquant::detail::trellis {
 
 /// Looks for a positive float, such as a step, at which something has a size in a range. The size
-/// falls, but for chance, by at most about a bit a value for each doubling.
+/// usually falls by a bit a value for each doubling, but jumps about for values on a grid.
 struct SizeSearch {
   Real least_size;
   Real most_size;
   Real values;
   float finest;
   float coarsest;
+  int most_trials = 24;
 
-  /// Returns the last that it has tried. That is in the range, or else the best that is not above
-  /// it, or else `coarsest`.
+  /// What should take so many bytes off the size. A float's bits are its logarithm, roughly.
+  [[nodiscard]] float corrected(float tried, Real excess) const {
+    const Real bits = bits_in(tried) + excess * 8 / values * exponent_one;
+    return float_from(std::clamp<Real>(bits, bits_in(finest), bits_in(coarsest)).nearest());
+  }
+
+  /// Returns the last that it has tried. That is in the range, or else the finest that it has found
+  /// below it, or else `coarsest`.
   template <std::invocable<float> SizeAt>
   float run(float guess, const SizeAt& size_at) const {
-    // A float's bits are its logarithm, roughly.
     struct Trial {
-      std::int32_t bits;
-      Real size;
+      float tried;
+      Real excess;
     };
     const Real aim = (least_size + most_size) / 2;
-    const auto limited = [&](Real bits) {
-      return std::clamp<Real>(bits, bits_in(finest), bits_in(coarsest)).nearest();
-    };
     std::optional<Trial> over;
     std::optional<Trial> under;
     Real boldness = 1;
-    std::int32_t bits = limited(bits_in(guess));
+    float tried = corrected(guess, 0);
     for (int trials = 0; trials < most_trials; ++trials) {
-      const Trial trial{bits, size_at(float_from(bits))};
-      const bool is_over = trial.size > most_size;
-      if ((!is_over && !(trial.size < least_size)) || bits == bits_in(is_over ? coarsest : finest))
-        return float_from(bits);
+      const Real size = size_at(tried);
+      const bool is_over = size > most_size;
+      if ((!is_over && !(size < least_size)) ||
+          bits_in(tried) == bits_in(is_over ? coarsest : finest))
+        return tried;
       std::optional<Trial>& side = is_over ? over : under;
-      if (side) boldness = abs(trial.size - aim) > abs(side->size - aim) / 3 ? boldness * 3 : 1;
-      side = trial;
+      if (side) boldness = abs(size - aim) > abs(side->excess) / 3 ? boldness * 3 : 1;
+      side = {tried, size - aim};
       if (!over || !under) {
-        bits = limited(bits + boldness * (trial.size - aim) * 8 / values * exponent_one);
+        tried = corrected(tried, boldness * side->excess);
         continue;
       }
-      const Real part = (over->size - aim) / (over->size - under->size);
-      bits = limited(over->bits + Real(under->bits - over->bits) * (boldness > 3 ? 0.5 : part));
+      // Each trial now lies between those two, so `under` only gets finer.
+      const Real part =
+          trials % 2 == 1 && trials > 2 ? 0.5 : over->excess / (over->excess - under->excess);
+      tried = float_from(
+          (bits_in(over->tried) + part * (bits_in(under->tried) - bits_in(over->tried))).nearest());
     }
-    const float best = under ? float_from(under->bits) : coarsest;
+    const float best = under ? under->tried : coarsest;
     size_at(best);
     return best;
   }
-
-  static constexpr int most_trials = 24;
 };
 
 }  // namespace uniquant::detail::trellis

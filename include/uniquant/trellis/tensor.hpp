@@ -57,28 +57,30 @@ class TensorEncoder {
     const float step = search.run(guess, [&](float tried) { return predict(tried); });
 
     // The sample misses by about a hundredth of a bit, which a few chunks make up for.
-    std::size_t stride = std::min<std::size_t>(cuts_.chunks, 8);
-    if (const Real size = encode_every(1, step); size > budget || size < budget - slack) {
-      if (abs(size - budget) > count / 192) stride = 1;
+    const auto fits = [&] { return !(total() > budget) && !(total() < budget - slack); };
+    const Real miss = encode_every(1, step) - budget + slack / 2;
+    const std::size_t stride = std::min<std::size_t>(cuts_.chunks, 8);
+    if (!fits() && stride > 1 && abs(miss) < count / 192) {
       SizeSearch some = search;
       some.values = count / static_cast<double>(stride);
-      const Real first_try =
-          bits_in(step) + (size - budget + slack / 2) * 8 / some.values * exponent_one;
-      some.run(float_from(std::clamp<Real>(first_try, 0, largest_float).nearest()),
+      some.most_trials = 4;
+      some.run(some.corrected(step, miss),
                [&](float tried) { return encode_every(stride, tried); });
-      if (stride != 1 && total() > budget)
-        search.run(step, [&](float tried) { return encode_every(1, tried); });
     }
+    if (!fits())
+      search.run(search.corrected(step, miss), [&](float tried) { return encode_every(1, tried); });
     if (total() > budget) {
-      throw OptionError("these ", cuts_.count, " values need at least ", total().value(),
-                        " bytes, and ", bits, " bits each are fewer");
+      throw OptionError("the budget of ", bits, " bits for each of ", cuts_.count,
+                        " values is too small: they take about ", total().value(),
+                        " bytes at the least");
     }
     return joined();
   }
 
  private:
   void take_sample() {
-    std::vector<std::vector<float>> groups(std::min<std::size_t>(ceil_div(cuts_.chunks, 2), 64));
+    std::vector<std::vector<float>> groups(
+        std::clamp<std::size_t>(cuts_.chunks / 2, std::min<std::size_t>(cuts_.chunks, 4), 64));
     workers_.for_each(groups.size(), [&](std::size_t g) {
       const DefaultFloatEnvironment environment;
       const std::size_t chunk = g * cuts_.chunks / groups.size();
@@ -86,7 +88,15 @@ class TensorEncoder {
         groups[g].push_back(finite_or_zero(element_at(source_, cuts_.first(chunk) + i)));
       });
     });
-    sample_ = Sample(std::move(groups), cuts_.count, cuts_.chunks);
+    std::vector<float> probes;
+    for (std::size_t chunk = 0; chunk < cuts_.chunks; ++chunk) {
+      const auto at = [&](std::size_t i) {
+        return finite_or_zero(element_at(source_, cuts_.first(chunk) + i));
+      };
+      for_each_probe(cuts_.layout(chunk).outputs, cuts_.chunks, at,
+                     [&](std::size_t i) { probes.push_back(at(i)); });
+    }
+    sample_ = Sample(std::move(groups), probes, cuts_.count, cuts_.chunks);
   }
 
   [[nodiscard]] Real predict(float step) const {

@@ -23,11 +23,15 @@ enum class Freedom : std::uint8_t { None, Lossless, Narrow, Quantize };
 
 class Allocator {
  public:
-  /// `tensors` have their default plans. Threads call `pulse` at once.
+  /// Threads call `pulse` at once.
   Allocator(const std::vector<SourceTensor>& sources, std::vector<StoredTensor>& tensors,
             const std::vector<Freedom>& freedoms, const Workers& workers,
             const std::function<void()>& pulse)
-      : sources_(sources), tensors_(tensors), workers_(workers), items_(tensors.size()) {
+      : sources_(sources),
+        tensors_(tensors),
+        workers_(workers),
+        pulse_(pulse),
+        items_(tensors.size()) {
     std::uint64_t values = 0;
     std::size_t largest_kernel = 0;
     for (std::size_t i = 0; i < tensors.size(); ++i) {
@@ -42,41 +46,70 @@ class Allocator {
         tensors, [](const StoredTensor& tensor) { return SIZE_MAX - tensor.info.count(); });
     workers.at_most(most_threads).for_each(order.size(), [&](std::size_t k) {
       const std::size_t i = order[k];
-      Item& item = items_[i] = {freedoms[i], tensors[i].codec, tensors[i].reason};
-      if (item.freedom == Freedom::Quantize) return survey(i, values, largest_kernel, pulse);
-      item.size = tensors[i].same_as ? 0 : tensors[i].info.size_bytes();
+      Item& item = items_[i] = {freedoms[i], std::make_shared<ExactCodec>(tensors[i].info),
+                                tensors[i].reason};
+      item.size = tensors[i].info.size_bytes();
+      if (item.freedom == Freedom::Quantize) return survey(i, values, largest_kernel);
       if (item.freedom == Freedom::Narrow)
         std::ranges::copy(narrower.narrow(sources[i]), item.narrowed.begin());
-      if (item.freedom != Freedom::None) try_runs(i, pulse);
+      if (item.freedom != Freedom::None) try_runs(i);
     });
   }
 
-  /// Leaves every tensor that is free exact. Returns about the payload's size, as do the next two.
+  /// Leaves every tensor that is free exact. Returns about the payload's size.
   Real keep_all() {
     Real size;
     for (std::size_t i = 0; i < items_.size(); ++i) size += keep(i, Vectors::Exact);
     return share_with_copies(size);
   }
 
-  Real spend_least() {
-    vectors_ = Vectors::Coarse;
-    for (Item& item : items_) item.is_kept = false;
-    return assign(coarsest);
+  /// Settles all but the coarseness for a payload of so many bytes, and returns the search for
+  /// that.
+  trellis::SizeSearch prepare(Real bytes) {
+    choose_what_to_keep(bytes);
+    trellis::SizeSearch search{bytes - bytes / 2048 - 4, bytes + bytes / 2048 + 4, values_, 1,
+                               0x1p-60F};
+    for (const Item& item : items_) {
+      if (!item.survey) continue;
+      search.finest =
+          std::min(search.finest, (item.survey->sample.finest_step() / item.step).narrow());
+      search.coarsest =
+          std::max(search.coarsest, (item.survey->sample.coarsest_step() / item.step).narrow());
+    }
+    search.finest = std::min(search.finest, search.coarsest);
+    return search;
   }
 
-  Real spend(Real bytes) {
-    const DefaultFloatEnvironment environment;
-    choose_what_to_keep(bytes);
-    Real size;
-    const trellis::SizeSearch search{bytes - bytes / 2048 - 4, bytes + bytes / 2048 + 4, values_,
-                                     finest, coarsest};
-    coarseness_ = search.run(coarseness_, [&](float tried) { return size = assign(tried); });
-    return size;
+  /// Gives each tensor its codec, and returns about the payload's size.
+  Real assign(float coarseness) {
+    pulse_();
+    std::vector<Real> sizes(items_.size());
+    workers_.for_each_with(
+        items_.size(), [] { return trellis::ChunkEncoder(); },
+        [&](std::size_t i, trellis::ChunkEncoder& encoder) {
+          const DefaultFloatEnvironment environment;
+          const Item& item = items_[i];
+          sizes[i] = keep(i, vectors_);
+          if (!item.survey || item.is_kept) return;
+          const auto& [shared, sample] = *item.survey;
+          const trellis::Plan plan{step_of(item, sample, coarseness), sample.spread(), false,
+                                   cancels_errors(tensors_[i].info, shared->matrix)};
+          Real size = static_cast<double>(shared->tables.size());
+          for (std::size_t group = 0; group < sample.groups(); ++group)
+            size += sample.predict(group, plan, encoder);
+          if (!(size < sizes[i])) return;
+          sizes[i] = size;
+          StoredTensor& tensor = tensors_[i];
+          tensor.codec = std::make_shared<TrellisCodec>(
+              shared, tensor.info.scalar_type().value_or(ScalarType::Float32), plan);
+          tensor.reason = item.reason;
+        });
+    Real sum;
+    for (const Real size : sizes) sum += size;
+    return share_with_copies(sum);
   }
 
  private:
-  static constexpr float finest = 0x1p-40F;
-  static constexpr float coarsest = 1;
   static constexpr std::size_t most_threads = 16;
   static constexpr std::uint64_t most_sampled = 4 << 20;
 
@@ -93,27 +126,24 @@ class Allocator {
     bool is_kept = false;
   };
 
-  void try_runs(std::size_t i, const std::function<void()>& pulse) {
-    if (const auto size = size_as_runs(sources_[i], pulse)) {
+  void try_runs(std::size_t i) {
+    if (const auto size = size_as_runs(sources_[i], pulse_)) {
       items_[i] = {Freedom::Lossless, std::make_shared<RunCodec>(tensors_[i].info),
                    items_[i].reason, *size};
     }
   }
 
-  void survey(std::size_t i, std::uint64_t all_values, std::size_t largest_kernel,
-              const std::function<void()>& pulse) {
+  void survey(std::size_t i, std::uint64_t all_values, std::size_t largest_kernel) {
     const TensorInfo& info = tensors_[i].info;
     Item& item = items_[i];
-    item.codec = std::make_shared<ExactCodec>(info);
-    item.size = info.size_bytes();
     item.reason = info.is_guess() ? "taken for a kernel" : name_of(info.role);
     const std::uint64_t share = info.count() / ceil_div(all_values, most_sampled);
     const std::size_t sampled = std::max<std::size_t>(
         std::min<std::uint64_t>(std::max<std::size_t>(info.count() / 64, 4096), share), 64);
     item.survey =
-        Survey::of(sources_[i], info.scalar_type().value_or(ScalarType::Float32), sampled, pulse);
+        Survey::of(sources_[i], info.scalar_type().value_or(ScalarType::Float32), sampled, pulse_);
     if (!item.survey) {
-      item.reason = "holds NaN, infinity or a value beyond 1e30";
+      item.reason = "holds NaN, infinity or values of extreme size";
       return;
     }
     // An embedding is used a row at a time, or for the logits, and either way it is no more
@@ -196,33 +226,6 @@ class Allocator {
         .narrow();
   }
 
-  Real assign(float coarseness) {
-    std::vector<Real> sizes(items_.size());
-    workers_.for_each_with(
-        items_.size(), [] { return trellis::ChunkEncoder(); },
-        [&](std::size_t i, trellis::ChunkEncoder& encoder) {
-          const DefaultFloatEnvironment environment;
-          const Item& item = items_[i];
-          sizes[i] = keep(i, vectors_);
-          if (!item.survey || item.is_kept) return;
-          const auto& [shared, sample] = *item.survey;
-          const trellis::Plan plan{step_of(item, sample, coarseness), sample.spread(), false,
-                                   cancels_errors(tensors_[i].info, shared->matrix)};
-          Real size = static_cast<double>(shared->tables.size());
-          for (std::size_t group = 0; group < sample.groups(); ++group)
-            size += sample.predict(group, plan, encoder);
-          if (!(size < sizes[i])) return;
-          sizes[i] = size;
-          StoredTensor& tensor = tensors_[i];
-          tensor.codec = std::make_shared<TrellisCodec>(
-              shared, tensor.info.scalar_type().value_or(ScalarType::Float32), plan);
-          tensor.reason = item.reason;
-        });
-    Real sum;
-    for (const Real size : sizes) sum += size;
-    return share_with_copies(sum);
-  }
-
   /// Over few inputs, it would add more to each weight's error than it takes off their sum.
   static bool cancels_errors(const TensorInfo& tensor, const trellis::ScaledMatrix& matrix) {
     return tensor.role != Role::Embedding && matrix.layout(0, matrix.chunk_length()).inputs >= 24;
@@ -231,9 +234,9 @@ class Allocator {
   const std::vector<SourceTensor>& sources_;
   std::vector<StoredTensor>& tensors_;
   const Workers& workers_;
+  const std::function<void()>& pulse_;
   std::vector<Item> items_;
   Real values_;  ///< That are quantized, and are not zero.
-  float coarseness_ = 0x1p-16F;
   Vectors vectors_ = Vectors::Exact;
 };
 

@@ -52,8 +52,9 @@ class VectorNarrower {
 
   /// A shorter one would save less than its entry in the manifest costs.
   static bool is_candidate(const TensorInfo& info) {
-    return (info.role == Role::Bias || info.role == Role::Normalization) && info.scalar_type() &&
-           info.element_size > 2 && info.count() >= 16 && info.count() <= chunk_values;
+    return (info.role == Role::Bias || info.role == Role::Normalization) &&
+           info.scalar_type() == ScalarType::Float32 && info.count() >= 16 &&
+           info.count() <= chunk_values;
   }
 
   /// To the 8 significant bits of bfloat16, or else to the 11 of a half; and only to those 11.

@@ -3,9 +3,9 @@
 // Writing a file of a given size.
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <functional>
-#include <optional>
 
 #include "uniquant/model/target/allocator.hpp"
 
@@ -46,6 +46,10 @@ inline std::vector<Freedom> freedoms_of(const std::vector<StoredTensor>& tensors
   return freedoms;
 }
 
+inline bool is_within_reach(std::uint64_t size, std::uint64_t target) {
+  return size >= target - target / 100;
+}
+
 /// Sizes are foretold from samples, so a file is written, and written again if it misses.
 struct SizeTarget {
   using Accept = std::function<bool(std::uint64_t)>;
@@ -56,44 +60,47 @@ struct SizeTarget {
   /// Writes the file as it is planned, keeps it if its size is accepted, and returns that.
   std::function<std::uint64_t(const Accept&)> write;
 
+  /// Returns the size of the file that was kept or, if none can fit, the smallest that is possible.
   [[nodiscard]] std::uint64_t meet() const {
+    const DefaultFloatEnvironment environment;
     const Accept fits = [&](std::uint64_t size) { return size <= bytes; };
     const Accept is_near = [&](std::uint64_t size) {
-      return size <= bytes && bytes - size <= bytes / 100;
+      return fits(size) && is_within_reach(size, bytes);
     };
     const Real target = static_cast<double>(bytes);
-    if (!(allocator.keep_all() > target)) {
-      if (const std::uint64_t size = write(fits); fits(size)) return size;
-    }
+    std::uint64_t size = 0;
+    if (!(allocator.keep_all() > target) && fits(size = write(fits))) return size;
 
+    allocator.assign(allocator.prepare(target).coarsest);
     // Small files are quick to write again, so they aim closer.
     const Real aim = target * (bytes < (1 << 20) ? 0.997 : 0.9955);
-    allocator.spend_least();
-    Real payload = aim - static_cast<double>(overhead());
-    std::optional<std::pair<std::uint64_t, Real>> best;
-    Real last_foretold = -1;
-    for (int attempt = 0; attempt < most_attempts; ++attempt) {
-      const Real foretold = allocator.spend(std::max<Real>(payload, 0));
-      // The steps are at an end of their range.
-      if (!(abs(foretold - last_foretold) > 0) && abs(foretold - payload) > target / 100) break;
-      const std::uint64_t size = write(is_near);
-      if (is_near(size)) return size;
-      if (fits(size) && (!best || size > best->first)) best = {size, payload};
-      last_foretold = foretold;
-      payload += aim - static_cast<double>(size);
-    }
-    if (best) {
-      allocator.spend(best->second);
-      if (const std::uint64_t size = write(fits); fits(size)) return size;
-    }
-    allocator.spend_least();
-    const std::uint64_t least = write(fits);
-    if (fits(least)) return least;
-    throw OptionError("the target of ", bytes, " B is too small: the smallest possible size is ",
-                      least, " B");
-  }
+    trellis::SizeSearch search =
+        allocator.prepare(std::max<Real>(aim - static_cast<double>(overhead()), 0));
+    const float foretold =
+        search.run(search.coarsest / 1024, [&](float tried) { return allocator.assign(tried); });
 
-  static constexpr int most_attempts = 12;
+    search.least_size = static_cast<double>(bytes - bytes / 100);
+    search.most_size = target;
+    search.most_trials = 12;
+    search.run(foretold, [&](float tried) {
+      allocator.assign(tried);
+      return Real(static_cast<double>(size = write(is_near)));
+    });
+    if (is_near(size)) return size;
+    if (!fits(size)) allocator.assign(allocator.prepare(0).coarsest);
+    return write(fits);
+  }
 };
+
+/// For a manifest of the smallest file, which has this size.
+inline OptionError too_small(std::uint64_t target, std::uint64_t size,
+                             const std::vector<StoredTensor>& tensors) {
+  std::array<std::uint64_t, 2> sizes{};  // of exact tensors, and of the others
+  for (const StoredTensor& tensor : tensors)
+    sizes[tensor.codec->is_lossy() ? 1 : 0] += tensor.stored_bytes();
+  return OptionError("the target of ", target, " B is too small: the smallest possible size is ",
+                     size, " B, with ", size - sizes[0] - sizes[1], " B of structure, ", sizes[0],
+                     " B of tensors that stay exact and ", sizes[1], " B of others");
+}
 
 }  // namespace uniquant::detail

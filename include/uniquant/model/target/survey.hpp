@@ -34,8 +34,8 @@ class Survey {
     trellis::Sample sample;
   };
 
-  /// Nothing if a value is not finite, or is near float's end. The sample has about `sampled`
-  /// values.
+  /// Nothing if a value is not finite, or values are near float's ends. The sample has about
+  /// `sampled` values.
   static std::optional<Result> of(const SourceTensor& tensor, ScalarType type, std::size_t sampled,
                                   const std::function<void()>& pulse) {
     const DefaultFloatEnvironment environment;
@@ -52,7 +52,9 @@ class Survey {
       if (kernels.peak(values.data(), count, nullptr) > power_of_two<100>) return std::nullopt;
       survey.add({values.data(), count}, first);
     }
-    return std::move(survey).finish();
+    Result result = std::move(survey).finish();
+    if (bits_in(result.sample.spread()) < power_of_two<-50>) return std::nullopt;
+    return result;
   }
 
  private:
@@ -77,7 +79,10 @@ class Survey {
       : matrix_{matrix},
         rows_(matrix.rows > 1 && matrix.columns >= shortest_channel ? matrix.rows : 0),
         columns_(matrix.rows >= shortest_channel ? matrix.columns : 0),
-        group_length_(std::min(sampled, trellis::Sample::longest_group)),
+        group_length_(
+            std::min(sampled / std::clamp<std::size_t>(sampled / 1024, 1,
+                                                       std::min<std::size_t>(matrix.chunks(), 4)),
+                     trellis::Sample::longest_group)),
         chunks_per_group_(std::max<std::size_t>(matrix.chunks() * group_length_ / sampled, 1)) {}
 
   /// Calls `visit` with each index of a group in the tensor.
@@ -97,6 +102,9 @@ class Survey {
       std::vector<float>& group = groups_.emplace_back();
       for_sampled(groups_.size() - 1, [&](std::size_t i) { group.push_back(values[i - first]); });
     }
+    trellis::for_each_probe(
+        values.size(), matrix_.chunks(), [&](std::size_t i) { return values[i]; },
+        [&](std::size_t i) { probes_.emplace_back(first + i, values[i]); });
     if (rows_.empty() && columns_.empty()) return;
     // About 128 values of each channel, with a stride that meets every column.
     std::size_t stride = std::max<std::size_t>(std::min(matrix_.rows, matrix_.columns) / 128, 1);
@@ -121,7 +129,7 @@ class Survey {
   /// The half octaves of a ratio of variances, rounded toward 0 where chance may explain them.
   static int half_octaves(Real ratio) {
     const std::int32_t bits =
-        bits_in(std::clamp<Real>(finite_or_zero(ratio), 0x1p-20, 0x1p20).narrow()) -
+        bits_in(std::clamp<Real>(finite_or_zero(ratio), 0x1p-40, 0x1p40).narrow()) -
         power_of_two<0>;
     return (bits + (bits < 0 ? -exponent_one : exponent_one) / 4) / exponent_one;
   }
@@ -152,18 +160,25 @@ class Survey {
     return trellis::ChannelSteps(exponents);
   }
 
+  [[nodiscard]] float in_own_steps(std::size_t i, float value) const {
+    return finite_or_zero(Real(value) * matrix_.row_steps.inverse(i / matrix_.columns) *
+                          matrix_.column_steps.inverse(i % matrix_.columns));
+  }
+
   Result finish() && {
     matrix_.row_steps = steps_for(rows_, matrix_.rows_are_outputs);
     matrix_.column_steps = steps_for(columns_, !matrix_.rows_are_outputs);
     for (std::size_t group = 0; group < groups_.size(); ++group) {
       float* value = groups_[group].data();
       for_sampled(group, [&](std::size_t i) {
-        *value = finite_or_zero(Real(*value) * matrix_.row_steps.inverse(i / matrix_.columns) *
-                                matrix_.column_steps.inverse(i % matrix_.columns));
+        *value = in_own_steps(i, *value);
         ++value;
       });
     }
-    trellis::Sample sample(std::move(groups_), matrix_.count(), matrix_.chunks(),
+    std::vector<float> probes;
+    probes.reserve(probes_.size());
+    for (const auto& [i, value] : probes_) probes.push_back(in_own_steps(i, value));
+    trellis::Sample sample(std::move(groups_), probes, matrix_.count(), matrix_.chunks(),
                            usual_size(matrix_.rows_are_outputs ? columns_ : rows_));
     return {std::make_shared<TrellisCodec::Shared>(std::move(matrix_)), std::move(sample)};
   }
@@ -174,6 +189,7 @@ class Survey {
   std::size_t group_length_;
   std::size_t chunks_per_group_;
   std::vector<std::vector<float>> groups_;
+  std::vector<std::pair<std::size_t, float>> probes_;  ///< With their indices.
 };
 
 }  // namespace uniquant::detail
