@@ -54,7 +54,7 @@ def compare(uniquant: Path, source: Path, rows: Array) -> list[str]:
     small, restored = source.with_suffix(".uniq"), source.with_suffix(".restored.ubj")
     a = xgboost.Booster(model_file=source)
     packed = len(lzma.compress(a.save_raw("ubj"), preset=9))
-    cells = []
+    cells: list[str] = []
     for options in (["--precision", "FP32"], ["--prediction-only"], []):
         command = [str(uniquant), "quantize", str(source), "--overwrite", "--json", *options]
         report = json.loads(subprocess.check_output(command))

@@ -30,7 +30,7 @@ inline std::string size_text(std::uint64_t bytes) {
 }
 
 /// "25MB", "1.5 GiB" or "4096". CLI11's own units take no fractions.
-inline std::uint64_t parse_size(std::string_view given) {
+inline std::uint64_t parse_size(const std::string& given) {
   constexpr std::array<std::pair<std::string_view, double>, 8> units{{{"", 1},
                                                                       {"b", 1},
                                                                       {"kb", 1e3},
@@ -45,8 +45,9 @@ inline std::uint64_t parse_size(std::string_view given) {
   std::erase(unit, ' ');
   for (const auto& [name, bytes] : units) {
     // Decimal fractions are inexact, and 4.35kB is not 4,349 bytes.
-    if (name == unit && number * bytes >= 1 && number * bytes < 1e15)
+    if (name == unit && number * bytes >= 1 && number * bytes < 1e15) {
       return static_cast<std::uint64_t>(number * bytes + 1e-3);
+    }
   }
   throw OptionError(detail::quote(given),
                     " is not a size; write one such as 25MB, in B, kB, MB, GB, KiB, MiB or GiB");

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <iomanip>
 #include <map>
 #include <ostream>
@@ -68,8 +69,9 @@ inline void print_forest(std::ostream& out, const ForestReport& forest) {
     out << text(std::setprecision(5), "Margins change by at most ", forest.margin_error_bound,
                 std::setprecision(2), ", and typically by ", forest.typical_margin_error, '\n');
   }
-  if (!forest.has_statistics)
+  if (!forest.has_statistics) {
     out << "For prediction only: without covers and gains, SHAP, importance and pruning fail\n";
+  }
 }
 
 inline void print_sizes(std::ostream& out, const Report& report) {
@@ -173,7 +175,8 @@ inline void print_summary(std::ostream& out, const Report& report) {
 /// Up to eight cells long, in eighths of a cell.
 inline std::string bar(double part) {
   constexpr std::array ends{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
-  const auto eighths = part > 0 ? static_cast<std::size_t>(std::min(part, 1.0) * 64 + 0.5) : 0;
+  const auto eighths =
+      part > 0 ? static_cast<std::size_t>(std::lround(std::min(part, 1.0) * 64)) : 0;
   std::string cells;
   for (std::size_t i = 0; i < eighths / 8; ++i) cells += "█";
   return cells + ends[eighths % 8];

@@ -104,8 +104,8 @@ def test_what_must_stay(cli, network):
     network["mask"] = np.tril(np.ones((400, 400), "f"))
     Path("config.json").write_text(json.dumps({"overrides": [{"layer": "fc5", "qtype": "Int8"}]}))
     options = ["--skip-layer", "fc2", "--force-fp32-layer", "fc4", "--config", "config.json"]
-    report, back = round_trip(cli, network, "--target-size", "230kB", *options)
-    assert report["output_bytes"] >= 227_700
+    report, back = round_trip(cli, network, "--target-size", "250kB", *options)
+    assert report["output_bytes"] >= 247_500
     for name in ("fc2.weight", "fc2.bias", "fc3.weight", "mask"):
         assert back[name].tobytes() == network[name].tobytes()
     np.testing.assert_array_equal(back["fc4.weight"], network["fc4.weight"].astype("f"))
@@ -148,10 +148,13 @@ def test_weights_on_a_grid(cli, levels):
     weights = np.clip(np.round(normal(256, 256) * levels / 2.5), -levels, levels) * np.float32(
         0.008
     )
-    for bits in np.arange(2.5, 8, 0.5):
+    for bits in np.arange(1.5, 5, 0.25):
         tensors = {"fc.weight": weights, "fc.bias": np.zeros(256, "f")}
         report, back = round_trip(cli, tensors, "--target-bits", str(bits))
-        assert sqnr(weights, back["fc.weight"]) > 6 * min(bits, 5) - 6
+        if bits >= np.ceil(np.log2(len(np.unique(weights.view("i"))))) + 0.25:
+            assert back["fc.weight"].tobytes() == weights.tobytes()
+            continue
+        assert sqnr(weights, back["fc.weight"]) > 6 * bits - 4
         assert report["bits_per_parameter"] >= 0.99 * bits or "well under" in report["notes"][-1]
 
 

@@ -33,8 +33,9 @@ inline void check_trellis_kernels(const trellis::Kernels& kernels) {
     for (auto [steps, count] :
          {std::pair{&matrix.row_steps, matrix.rows}, {&matrix.column_steps, matrix.columns}}) {
       std::vector<int> exponents(count);
-      for (int& exponent : exponents)
+      for (int& exponent : exponents) {
         exponent = round % 3 == 0 ? -static_cast<int>(generator.below(6)) : 0;
+      }
       *steps = trellis::ChannelSteps(exponents);
     }
     const std::vector<float> values = weights(generator, matrix.count());

@@ -3,8 +3,9 @@
 #include "support/trellis.hpp"
 
 TEST_CASE("every instruction set, compiler and flag gives the same bytes") {
-  for (const uq::Isa isa : test::available_isas())
+  for (const uq::Isa isa : test::available_isas()) {
     test::check_trellis_kernels(test::trellis::kernels_for(isa));
+  }
 }
 
 TEST_CASE("the error is close to the bound") {
@@ -45,8 +46,9 @@ TEST_CASE("each output's errors cancel") {
       test::trellis::ChunkDecoder().decode(
           chunk.span(), layout, uq::detail::elements_of(uq::reshaped(decoded, {side, side})), 0);
       std::array<double, side> sums{};
-      for (std::size_t i = 0; i < values.size(); ++i)
+      for (std::size_t i = 0; i < values.size(); ++i) {
         sums[outputs_first ? i / side : i % side] += decoded[i] - values[i];
+      }
       drift[cancels ? 1 : 0] = std::inner_product(sums.begin(), sums.end(), sums.begin(), 0.0);
     }
     CHECK(20 * drift[1] < drift[0]);

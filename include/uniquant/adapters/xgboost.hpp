@@ -63,8 +63,9 @@ inline float largest_base(std::string_view scores, std::string_view objective) {
     if (!is_finite(score)) continue;
     largest = std::max(largest, score);
     for (const float part : {score, 1 - score}) {
-      if (part > 0 && !is_plain)
+      if (part > 0 && !is_plain) {
         largest = std::max(largest, static_cast<float>(1 - exponent_of(part)));
+      }
     }
   }
   return largest;
@@ -82,8 +83,9 @@ inline Forest forest_of(Parts& parts) {
                 static_cast<std::uint32_t>(outputs),
                 largest_base(parts.parameters["base_score"], parts.objective)};
   const std::size_t trees = forest.trees.size();
-  if (parts.tree_outputs.size() != trees)
+  if (parts.tree_outputs.size() != trees) {
     throw Malformed("tree_info does not list its ", trees, " trees");
+  }
   if (parts.tree_factors &&
       (forest.factors.size() != trees || !std::ranges::all_of(forest.factors, is_finite))) {
     throw Malformed("weight_drop does not have a finite weight for each of its ", trees, " trees");

@@ -62,8 +62,9 @@ class FloatsCodec final : public Codec {
     MixingCoder coder(MixingCoder::Effort::First, 0, chunk);
     const ScalarType wanted = type.value_or(type_);
     float last = 0;
-    for (std::size_t i = 0; i < run.count; ++i)
+    for (std::size_t i = 0; i < run.count; ++i) {
       ExactCodec::write_number(wanted, code(coder, 0, last), elements + i * size_of(wanted));
+    }
     coder.finish_decoding();
   }
 

@@ -8,7 +8,7 @@
 #include "uniquant/codecs/exact.hpp"
 #include "uniquant/codecs/floats.hpp"
 #include "uniquant/codecs/packs.hpp"
-#include "uniquant/codecs/runs.hpp"
+#include "uniquant/codecs/palette.hpp"
 #include "uniquant/codecs/trees.hpp"
 #include "uniquant/codecs/trellis.hpp"
 
@@ -18,9 +18,12 @@ namespace uniquant::detail {
 inline std::shared_ptr<const Codec> read_codec(Json parameters, const TensorInfo& tensor,
                                                ByteSpan tables) {
   constexpr std::array codecs{
-      std::pair{ExactCodec::id, &ExactCodec::read},     std::pair{CastCodec::id, &CastCodec::read},
-      std::pair{PackCodec::id, &PackCodec::read},       std::pair{TreeCodec::id, &TreeCodec::read},
-      std::pair{TrellisCodec::id, &TrellisCodec::read}, std::pair{RunCodec::id, &RunCodec::read},
+      std::pair{ExactCodec::id, &ExactCodec::read},
+      std::pair{CastCodec::id, &CastCodec::read},
+      std::pair{PackCodec::id, &PackCodec::read},
+      std::pair{TreeCodec::id, &TreeCodec::read},
+      std::pair{TrellisCodec::id, &TrellisCodec::read},
+      std::pair{PaletteCodec::id, &PaletteCodec::read},
       std::pair{FloatsCodec::id, &FloatsCodec::read},
   };
   const std::string name = parameters["name"].string();

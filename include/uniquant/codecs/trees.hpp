@@ -20,8 +20,9 @@ class TreeCodec final : public Codec {
   using Effort = MixingCoder::Effort;
 
   explicit TreeCodec(QuantizedForest forest) : forest_(std::move(forest)) {
-    for (const TreeLevels& levels : forest_.levels)
+    for (const TreeLevels& levels : forest_.levels) {
       starts_.push_back(starts_.back() + levels.leaves.size());
+    }
     if (starts_.back() > most_mixed_leaves) effort_ = Effort::First;
     const DefaultFloatEnvironment environment;
     MixingCoder coder(Effort::Mix, table_values);

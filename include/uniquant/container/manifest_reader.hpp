@@ -87,8 +87,9 @@ class ManifestReader {
   std::string read_tables(const std::vector<Json>& fields) {
     std::string tables = payload_.peek(fields[0].count(), payload_used_);
     payload_used_ += tables.size();
-    if (checksum(bytes_of(tables)) != read_checksum(fields[1]))
+    if (checksum(bytes_of(tables)) != read_checksum(fields[1])) {
       throw Malformed("the checksum of its tables is wrong");
+    }
     return tables;
   }
 

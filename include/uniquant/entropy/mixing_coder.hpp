@@ -208,8 +208,9 @@ class MixingCoder {
 
   static constexpr auto count_widths = [] {
     std::array<std::uint8_t, most_count + 1> result{};
-    for (std::size_t i = 0; i < result.size(); ++i)
+    for (std::size_t i = 0; i < result.size(); ++i) {
       result[i] = static_cast<std::uint8_t>(width_of(i));
+    }
     return result;
   }();
 

@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string_view>
 
@@ -71,9 +72,10 @@ struct Token {
   template <class T>
   [[nodiscard]] std::optional<T> parsed() const {
     T number{};
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    return error == std::errc() && end == text.data() + text.size() ? std::optional(number)
-                                                                    : std::nullopt;
+    const auto [end, error] =
+        std::from_chars(std::to_address(text.begin()), std::to_address(text.end()), number);
+    return error == std::errc() && end == std::to_address(text.end()) ? std::optional(number)
+                                                                      : std::nullopt;
   }
 
   [[nodiscard]] std::optional<double> as_double() const {

@@ -92,15 +92,17 @@ class UbjsonReader {
 
   Token value(Mark mark) {
     if (mark == Mark::Array || mark == Mark::Object) return open(mark);
-    if (mark == Mark::String || mark == Mark::Digits)
+    if (mark == Mark::String || mark == Mark::Digits) {
       return {.mark = mark, .text = take_text(take_mark())};
+    }
     return mark == Mark::Null || mark == Mark::True || mark == Mark::False ? Token{mark}
                                                                            : number(mark);
   }
 
   Token open(Mark mark) {
-    if (depth() == max_json_depth)
+    if (depth() == max_json_depth) {
       throw Malformed("it is nested more than ", max_json_depth, " deep");
+    }
     Open& inner = open_.emplace_back();
     if (mark == Mark::Object) return {mark};
     inner.end = Mark::ArrayEnd;
@@ -159,8 +161,9 @@ class UbjsonWriter {
     with_number_type(items_, [&]<class T>(T) {
       bytes.resize(bytes.size() + items.size() * sizeof(T));
       char* to = bytes.data() + bytes.size() - items.size() * sizeof(T);
-      for (const double item : items)
+      for (const double item : items) {
         to = std::ranges::copy(big_endian(static_cast<T>(item)), to).out;
+      }
     });
   }
 

@@ -50,8 +50,9 @@ class ModelEncoder {
   [[nodiscard]] Manifest manifest() && {
     manifest_.notes.insert(manifest_.notes.end(), source_.local_notes.begin(),
                            source_.local_notes.end());
-    if (has_target(options_))
+    if (has_target(options_)) {
       manifest_.origin.target_bytes = target_of(options_, manifest_.tensors);
+    }
     return std::move(manifest_);
   }
 
@@ -139,10 +140,10 @@ class ModelEncoder {
     const std::uint64_t size =
         SizeTarget{bytes, allocator, [this] { return overhead(); }, write}.meet();
     if (size > bytes) throw too_small(bytes, size, manifest_.tensors);
-    const auto is_lossy = [](const StoredTensor& tensor) {
+    const auto is_coded = [](const StoredTensor& tensor) {
       return tensor.codec->name() == TrellisCodec::id;
     };
-    if (!is_within_reach(size, bytes) && std::ranges::any_of(manifest_.tensors, is_lossy)) {
+    if (size < least_within_reach(bytes) && std::ranges::any_of(manifest_.tensors, is_coded)) {
       source_.local_notes.emplace_back(
           "the file is well under its target: the weights have few distinct values, or are as fine "
           "as they can be without being exact");
@@ -176,10 +177,12 @@ class ModelEncoder {
     const auto next = [&] { return noise = checksum(bytes_of_number(noise)); };
     const auto figure = [&] { return static_cast<double>(next() % 100'000) / 1e4; };
     for (StoredTensor& tensor : manifest_.tensors) {
-      for (Chunk& chunk : tensor.chunks)
+      for (Chunk& chunk : tensor.chunks) {
         chunk = {chunk.run, 0, chunk.run.count / 2 + next() % (chunk.run.count / 256 + 1), next()};
-      if (tensor.codec->is_lossy())
+      }
+      if (tensor.codec->is_lossy()) {
         tensor.error = {0, figure(), figure(), figure(), next() % (tensor.info.count() / 64 + 1)};
+      }
     }
     return write([](ByteSpan) {}, [](const ByteSink&) {});
   }

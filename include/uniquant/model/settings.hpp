@@ -57,10 +57,12 @@ namespace uniquant {
   }
   if (options.target_bits || options.target_size) {
     if (options.target_bits && options.target_size) refuse("give target_bits or target_size");
-    if (bits || size || precision)
+    if (bits || size || precision) {
       refuse("a size target takes no quant_size, pack_size or precision");
-    if (!config.quantize_weights || is_floating(config.qtype))
+    }
+    if (!config.quantize_weights || is_floating(config.qtype)) {
       refuse("a size target needs a config that quantizes weights to integers");
+    }
     if (const double target = options.target_bits.value_or(4);
         !detail::is_finite(static_cast<float>(target)) || target < 1.5 || target > 8) {
       throw OptionError("target_bits must be from 1.5 to 8, not ", target);

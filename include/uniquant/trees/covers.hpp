@@ -102,8 +102,7 @@ inline std::vector<float> round_covers(const Tree& tree, std::size_t number,
     if (precision.is_whole && covers[split] >= 2) smaller = std::max(smaller, 1.0F);
     const std::int32_t dropped =
         (exponent_one - 1) >> precision.limited(bits, exponent_of(smaller));
-    const std::uint32_t turn =
-        static_cast<std::uint32_t>(number) * 0x9e37'79b9 + split * 0x6a09'e667;
+    const std::uint32_t turn = scattered(number) + split * 0x6a09'e667;
     const auto push =
         static_cast<std::int32_t>(std::uint64_t{turn} * static_cast<std::uint32_t>(dropped) >> 32);
     return Division{left < right, float_from((bits_in(smaller) + push) & ~dropped)};

@@ -27,7 +27,7 @@ struct Grid {
   /// offset has a part that differs from tree to tree, besides the `shift` that the encoder picks.
   void set_shift(std::uint32_t chosen, std::size_t tree) {
     shift = chosen;
-    const std::uint32_t golden = static_cast<std::uint32_t>(tree) * 0x9e37'79b9 >> 24;
+    const std::uint32_t golden = scattered(tree) >> 24;
     offset = static_cast<float>(static_cast<int>(shift << 8 | golden) - 1024) * 0x1p-11F;
   }
 

@@ -52,8 +52,9 @@ class LeafRounder {
   [[nodiscard]] Real usual_step(std::size_t t) const {
     const Tree& tree = forest_.trees[t];
     Real sum;
-    for (std::size_t k = 0; k < tree.width; ++k)
+    for (std::size_t k = 0; k < tree.width; ++k) {
       sum += square(step_of(t, outputs_[tree.output + k].usual_step));
+    }
     return sqrt(sum);
   }
 
@@ -66,8 +67,9 @@ class LeafRounder {
       const Real bound = (output.largest_error + output.noise(output.largest_error)) * 1.0002;
       report.margin_error_bound = std::max(report.margin_error_bound, bound.value());
       Real mean_square = output.sums * square(Real(forest_.largest_base) * 0x1p-23) / 12;
-      for (const Real drift : std::span(output.drift).subspan(steering_rows()))
+      for (const Real drift : std::span(output.drift).subspan(steering_rows())) {
         mean_square += square(drift) / steering_rows();
+      }
       report.typical_margin_error =
           std::max(report.typical_margin_error, sqrt(mean_square).value());
     }
@@ -161,8 +163,9 @@ class LeafRounder {
   /// Similar trees have similar errors, which would add up. So this is the shift that adds least to
   /// the mean square of the error so far, which keeps that of every first part of the forest small.
   [[nodiscard]] std::uint32_t best_shift(Grid grid, std::size_t t, const Output& output) {
-    for (std::size_t row = 0; row < steering_rows(); ++row)
+    for (std::size_t row = 0; row < steering_rows(); ++row) {
       leaves_[rows_.leaf(t, row)].drift += output.drift[row];
+    }
     const Real pull = 2 / (Real(forest_.factor(t)) * grid.step * steering_rows());
     grid.set_shift(0, t);
     std::array<Real, 1 << Grid::shift_bits> costs;
@@ -185,8 +188,9 @@ class LeafRounder {
     const std::int32_t lowest = peak_ < 0 ? -half : 1 - half;
     for (std::size_t i = 0; i < leaves_.size(); ++i) {
       std::int32_t& level = levels[i * stride] = grid.level(leaves_[i].value);
-      if (recipe_.bits && grid.has_levels())
+      if (recipe_.bits && grid.has_levels()) {
         level = std::clamp(level, lowest, lowest + 2 * half - 1);
+      }
       const Real own = finite_or_zero(leaves_[i].value);
       const Real restored = finite_or_zero(grid.value(level));
       const Real error = leaves_[i].error = restored - own;
@@ -203,8 +207,9 @@ class LeafRounder {
       largest = std::max(largest, abs(leaf.error));
     }
     output.largest_error += largest;
-    for (std::size_t row = 0; row < rows_.count(); ++row)
+    for (std::size_t row = 0; row < rows_.count(); ++row) {
       output.drift[row] += leaves_[rows_.leaf(t, row)].error;
+    }
   }
 
   const Forest& forest_;

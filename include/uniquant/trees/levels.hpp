@@ -33,8 +33,9 @@ struct TreeLevels {
   [[nodiscard]] std::vector<float> leaf_values() const {
     std::vector<float> values(leaves.size());
     for (std::size_t row = 0; row < leaves.size(); row += grids.size()) {
-      for (std::size_t k = 0; k < grids.size(); ++k)
+      for (std::size_t k = 0; k < grids.size(); ++k) {
         values[row + k] = grids[k].value(leaves[row + k]);
+      }
     }
     return values;
   }
@@ -140,8 +141,9 @@ inline bool has_usual_statistics(const Tree& tree) {
   if (tree.covers.empty()) return true;
   for (std::size_t i = 0; i < tree.live; ++i) {
     const std::int32_t gain = bits_in(tree.gains[i]);
-    if (tree.nodes[i].is_split && (gain < power_of_two<-100> || gain > power_of_two<100>))
+    if (tree.nodes[i].is_split && (gain < power_of_two<-100> || gain > power_of_two<100>)) {
       return false;
+    }
   }
   return has_sound_covers(tree);
 }

@@ -144,8 +144,9 @@ class ForestQuantizer {
     });
     for (Tree& tree : forest_.trees) {
       report_.nodes += tree.live;
-      for (auto* values : {&tree.leaves, &tree.covers, &tree.gains, &tree.weights})
+      for (auto* values : {&tree.leaves, &tree.covers, &tree.gains, &tree.weights}) {
         *values = std::vector<float>();
+      }
       if (recipe_.statistics == Statistics::Exact) continue;
       // What would be a deleted node's leaf is never read.
       for (Node& node : std::span(tree.nodes).subspan(tree.live)) node.threshold = 0;

@@ -101,8 +101,9 @@ class MadeUpRows {
         moves |= tree.nodes[places_[row]].is_split;
       }
     }
-    for (const std::uint32_t place : places_)
+    for (const std::uint32_t place : places_) {
       reached_.push_back(static_cast<std::uint16_t>(tree.nodes[place].link));
+    }
     for (std::size_t column = 0; column < tree.width; ++column) {
       std::vector<Real>& margins = margins_[tree.output + column];
       margins.resize(rows_);
@@ -149,8 +150,9 @@ inline std::vector<Real> explained_variances(const Forest& forest) {
       total += variances[k];
     }
     const Real over_rate = sqrt(std::max<Real>(finite_or_zero(gain / total), 1));
-    for (std::size_t k = 0; k < tree.width; ++k)
+    for (std::size_t k = 0; k < tree.width; ++k) {
       explained[tree.output + k] += variances[k] * (2 * over_rate - 1);
+    }
   }
   return explained;
 }

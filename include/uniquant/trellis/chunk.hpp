@@ -95,7 +95,8 @@ class Scratch {
  public:
   /// Each array has room for a 4-byte item for each value, and for some vectors before and after.
   void prepare(std::size_t count) {
-    pitch_ = ceil_div(std::max<std::size_t>(count, 2 * rans::certain), 1024) * 4096 + 2 * margin;
+    pitch_ = ceil_div(std::max<std::size_t>(count, std::size_t{2} * rans::certain), 1024) * 4096 +
+             2 * margin;
     buffer_.reset(arrays * pitch_ + 64);
   }
 
@@ -120,8 +121,9 @@ inline void transpose(const float* from, std::size_t rows, std::size_t columns, 
   for (std::size_t row = 0; row < whole; row += tile) {
     for (std::size_t column = 0; column < columns; ++column) {
 #pragma GCC unroll 8
-      for (std::size_t k = row; k < row + tile; ++k)
+      for (std::size_t k = row; k < row + tile; ++k) {
         to[column * rows + k] = from[k * columns + column];
+      }
     }
   }
   for (std::size_t column = 0; column < columns && whole < rows; ++column) {

@@ -40,8 +40,9 @@ class ChunkDecoder {
     }
     if (is_direct) return;
     auto* const as_stored = scratch_.array<float>(layout.outputs_first ? 1 : 0);
-    if (layout.outputs_first)
+    if (layout.outputs_first) {
       transpose(scratch_.array<float>(0), layout.inputs, layout.outputs, as_stored);
+    }
     sink.for_each_run({first, layout.count()},
                       [&](std::uint8_t* to, std::size_t count, std::size_t offset) {
                         kernels_.narrow(sink.type, as_stored + offset, count, to);

@@ -92,8 +92,9 @@ class ChunkEncoder {
     const float* const inverses = layout.output_factors.inverses;
     const auto is_giant = [&](float value) { return abs(Real(value)) * factor > most_aim; };
     if (!is_giant(
-            float_from(std::min(kernels_.peak(values, layout.outputs, inverses), largest_float))))
+            float_from(std::min(kernels_.peak(values, layout.outputs, inverses), largest_float)))) {
       return;
+    }
     for (std::size_t k = 0; k < layout.outputs; ++k) {
       if (!is_giant((Real(values[k]) * (inverses == nullptr ? 1 : inverses[k])).narrow())) continue;
       header_.giants.push_back(

@@ -27,7 +27,7 @@ void for_each_sampled(std::size_t group, std::size_t count, std::size_t wanted,
                       const Visit& visit) {
   const std::size_t run = std::clamp<std::size_t>(wanted / 128, 1, 32);
   const std::size_t pitch = count <= wanted ? run : ceil_div(count * run, wanted) | 1;
-  const std::uint64_t turn = static_cast<std::uint32_t>(group) * 0x9e37'79b9;
+  const std::uint64_t turn = scattered(group);
   for (std::size_t start = turn * (pitch - run) >> 32; start < count; start += pitch) {
     for (std::size_t i = start; i < std::min(start + run, count); ++i) visit(i);
   }
@@ -38,12 +38,10 @@ void for_each_sampled(std::size_t group, std::size_t count, std::size_t wanted,
 template <std::invocable<std::size_t> At, std::invocable<std::size_t> Visit>
 void for_each_probe(std::size_t count, std::size_t chunks, const At& at, const Visit& visit) {
   const auto is_zero = [&](std::size_t i) { return (bits_in(at(i)) & magnitude_bits) == 0; };
-  const std::uint32_t probes =
-      static_cast<std::uint32_t>(std::min(count, ceil_div(1024, chunks) + 3));
+  const auto probes = static_cast<std::uint32_t>(std::min(count, ceil_div(1024, chunks) + 3));
   bool has_other = false;
   for (std::uint32_t k = 0; k < probes; ++k) {
-    // Golden steps fall in with no row's length.
-    const std::size_t i = probes == count ? k : std::uint64_t{k * 0x9e37'79b9} * count >> 32;
+    const std::size_t i = probes == count ? k : std::uint64_t{scattered(k)} * count >> 32;
     has_other |= !is_zero(i);
     visit(i);
   }

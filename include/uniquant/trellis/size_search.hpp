@@ -28,9 +28,10 @@ struct SizeSearch {
   /// Returns the last that it has tried. That is in the range, or else the finest that it has found
   /// below it, or else `coarsest`.
   template <std::invocable<float> SizeAt>
-  float run(float guess, const SizeAt& size_at) const {
+  float run(  // NOLINT(modernize-use-nodiscard): the last trial may be all that is wanted
+      float guess, const SizeAt& size_at) const {
     struct Trial {
-      float tried;
+      float tried = 0;
       Real excess;
     };
     const Real aim = (least_size + most_size) / 2;
@@ -42,8 +43,9 @@ struct SizeSearch {
       const Real size = size_at(tried);
       const bool is_over = size > most_size;
       if ((!is_over && !(size < least_size)) ||
-          bits_in(tried) == bits_in(is_over ? coarsest : finest))
+          bits_in(tried) == bits_in(is_over ? coarsest : finest)) {
         return tried;
+      }
       std::optional<Trial>& side = is_over ? over : under;
       if (side) boldness = abs(size - aim) > abs(side->excess) / 3 ? boldness * 3 : 1;
       side = {tried, size - aim};

@@ -42,8 +42,9 @@ inline int widest_token(const Counts& counts, std::size_t total) {
   for (int token = widest; token > 1; --token) {
     for (const std::size_t symbol :
          {symbol_of(0, token), symbol_of(0, -token), symbol_of(1, token), symbol_of(1, -token)}) {
-      if (counts[symbol] != 0)
+      if (counts[symbol] != 0) {
         gain += static_cast<std::int64_t>(total) - (std::int64_t{counts[symbol]} << 16);
+      }
     }
     if (gain < best) continue;
     best = gain;
@@ -59,8 +60,9 @@ class SymbolTable {
 
   SymbolTable(const Counts& counts, int widest) : widest_(widest) {
     for (std::size_t i = 0; i < symbols; ++i) {
-      if (counts[i] != 0)
+      if (counts[i] != 0) {
         roots_[i] = static_cast<std::uint32_t>(std::max((sqrt(Real(counts[i])) / 2).nearest(), 1));
+      }
     }
   }
 

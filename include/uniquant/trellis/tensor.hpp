@@ -43,8 +43,9 @@ class TensorEncoder {
         chunks_(cuts_.chunks) {}
 
   std::vector<std::uint8_t> encode(double bits) {
-    if (!is_finite(static_cast<float>(bits)) || bits < 1 || bits > 16)
+    if (!is_finite(static_cast<float>(bits)) || bits < 1 || bits > 16) {
       throw OptionError("bits must be from 1 to 16, not ", bits);
+    }
     if (cuts_.count == 0) return {};
     const DefaultFloatEnvironment environment;
     take_sample();
@@ -67,8 +68,9 @@ class TensorEncoder {
       some.run(some.corrected(step, miss),
                [&](float tried) { return encode_every(stride, tried); });
     }
-    if (!fits())
+    if (!fits()) {
       search.run(search.corrected(step, miss), [&](float tried) { return encode_every(1, tried); });
+    }
     if (total() > budget) {
       throw OptionError("the budget of ", bits, " bits for each of ", cuts_.count,
                         " values is too small: they take about ", total().value(),
@@ -119,13 +121,15 @@ class TensorEncoder {
         [&](std::size_t i, ChunkEncoder& encoder) {
           const std::size_t chunk = i * stride;
           if (!encoder.encode(source_, cuts_.first(chunk), cuts_.layout(chunk),
-                              {step, sample_.spread()}, chunks_[chunk]))
+                              {step, sample_.spread()}, chunks_[chunk])) {
             is_bad = true;
+          }
         });
     for (std::size_t i = 0; is_bad; ++i) {
-      if (!is_finite(element_at(source_, i)))
+      if (!is_finite(element_at(source_, i))) {
         throw value_error(non_finite_problem(source_, i), view_.shape, view_.order, i,
                           "fix the data");
+      }
     }
     return total();
   }
@@ -141,8 +145,9 @@ class TensorEncoder {
     bytes.reserve(static_cast<std::size_t>(total().value()));
     expect_to_fill(bytes.data(), bytes.capacity());
     for (const Buffer& chunk : chunks_) {
-      for (int shift = 0; shift < 32; shift += 8)
+      for (int shift = 0; shift < 32; shift += 8) {
         bytes.push_back(static_cast<std::uint8_t>(chunk.size() >> shift));
+      }
       bytes.insert(bytes.end(), chunk.data(), chunk.data() + chunk.size());
     }
     return bytes;

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include <compare>
+#include <cstddef>
 #include <cstdint>
 
 #include "uniquant/value/float_bits.hpp"
@@ -18,6 +19,12 @@ inline int exponent_of(float value) { return ((bits_in(value) & magnitude_bits) 
 inline float with_mantissa(float value, int bits) {
   const std::uint32_t unit = std::uint32_t{1} << (23 - bits);
   return std::bit_cast<float>((std::bit_cast<std::uint32_t>(value) + unit / 2) & ~(unit - 1));
+}
+
+/// A point on a circle of 2^32 that keeps away from those of earlier numbers: the golden ratio's
+/// steps.
+constexpr std::uint32_t scattered(std::size_t number) {
+  return static_cast<std::uint32_t>(number * 0x9e37'79b9);
 }
 
 /// A double whose every operation is rounded as it is written. No compiler flag can fuse, reorder

@@ -129,8 +129,9 @@ class Columns {
       self[SplitTypes][number] = node.is_categorical ? 1 : 0;
       self[Covers][number] = tree.covers.empty() ? dropped : tree.covers[i];
       self[Gains][number] = tree.gains.empty() ? dropped : tree.gains[i];
-      if (!tree.weights.empty())
+      if (!tree.weights.empty()) {
         std::copy_n(&tree.weights[i * weights], weights, &self[Weights][number * weights]);
+      }
       if (node.is_categorical) add_categories(number, tree.categories_of(i));
       if (node.is_split || i >= tree.live) continue;
       const std::span leaf = std::span(tree.leaves).subspan(tree.leaf_index(node, 0), tree.width);
@@ -141,8 +142,9 @@ class Columns {
         self[Conditions][number] = leaf[0];
       }
       const bool weights_are_leaves = tree.weights.empty() || (tree.width > 1 && !lists_vectors);
-      if (weights_are_leaves && weights == tree.width)
+      if (weights_are_leaves && weights == tree.width) {
         std::ranges::copy(leaf, &self[Weights][number * weights]);
+      }
     }
   }
 

@@ -101,8 +101,9 @@ class Joiner {
  public:
   Joiner(const RestoredFiles& files, Spelling spelling, const ByteSink& sink)
       : files_(files), spelling_(spelling), sink_(sink), writer_(spelling) {
-    for (std::size_t i = 0; i < skeleton_.size(); ++i)
+    for (std::size_t i = 0; i < skeleton_.size(); ++i) {
       skeleton_[i] = files.read(i, 2 * max_skeleton_size);
+    }
   }
 
   void join() {

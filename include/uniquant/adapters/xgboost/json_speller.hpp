@@ -43,8 +43,9 @@ class JsonSpeller {
     std::array<char, 64 * longest_number> digits;  // NOLINT(*-member-init)
     char* end = digits.data();
     for (const double item : items) {
-      if (digits.end() - end < longest_number)
+      if (digits.end() - end < longest_number) {
         bytes.append(digits.data(), std::exchange(end, digits.data()));
+      }
       end = spell(Token::of(type, item), end);
     }
     bytes.append(digits.data(), end);

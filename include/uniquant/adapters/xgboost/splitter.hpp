@@ -62,8 +62,9 @@ class Splitter {
 
   Parts finish() && {
     end_run();
-    if (parts_.is_snapshot)
+    if (parts_.is_snapshot) {
       document_.bytes = document_.bytes.substr(model_begin_, model_end_ - model_begin_);
+    }
     parts_.skeleton = {std::move(document_.bytes), std::move(runs_.bytes),
                        std::move(rounds_.bytes)};
     return std::move(parts_);
@@ -132,7 +133,8 @@ class Splitter {
   [[nodiscard]] std::int64_t integer_in(const Token& token) const {
     const double number =
         (token.mark == Mark::String ? token.parsed<double>() : token.as_double()).value_or(-2);
-    if (!(number >= -1 && number <= INT32_MAX) || number != static_cast<std::int32_t>(number)) {
+    const bool is_in_range = number >= -1 && number <= INT32_MAX;
+    if (!is_in_range || number != static_cast<std::int32_t>(number)) {
       throw error(quote(key_), " holds something that is not an integer, or is out of range");
     }
     return static_cast<std::int64_t>(number);
@@ -154,8 +156,9 @@ class Splitter {
 
   [[gnu::noinline]] void take(const Token& token) {
     if (document_.bytes.size() + runs_.bytes.size() + rounds_.bytes.size() + frame_.bytes.size() >
-        max_skeleton_size)
+        max_skeleton_size) {
       throw Malformed("it has over 1 GiB besides its trees");
+    }
     if (token.closes()) return close(token);
     if (token.mark == Mark::Key) {
       key_ = token.text;
@@ -168,8 +171,9 @@ class Splitter {
 
   Token replacement(const Token& token) {
     if (scope_ == Scope::Tree && key_ == "id") {
-      if (std::cmp_not_equal(integer_in(token), parts_.trees.size()))
+      if (std::cmp_not_equal(integer_in(token), parts_.trees.size())) {
         throw error("its id is ", integer_in(token));
+      }
       return token_of(Slot::Id);
     }
     if (scope_ == Scope::TreeParameters) {
@@ -188,36 +192,45 @@ class Splitter {
       parts_.tree_outputs.push_back(static_cast<double>(integer_in(token)));
       return Token::of(integer_in(token));
     }
-    if (scope_ == Scope::Rounds)
+    if (scope_ == Scope::Rounds) {
       return Token::of(integer_in(token) - std::exchange(round_start_, integer_in(token)));
-    if (scope_ == Scope::TreeFactors && parts_.tree_factors)
+    }
+    if (scope_ == Scope::TreeFactors && parts_.tree_factors) {
       parts_.tree_factors->push_back(float_in(token));
+    }
     // A formatter may have turned these into integers.
-    if (scope_ == Scope::TreeFactors || scope_ == Scope::LinearWeights)
+    if (scope_ == Scope::TreeFactors || scope_ == Scope::LinearWeights) {
       return {.mark = Mark::Float, .real = float_in(token)};
-    if (token.mark == Mark::Digits && !token.as_double())
+    }
+    if (token.mark == Mark::Digits && !token.as_double()) {
       throw error(quote(key_), " holds an impossible number");
+    }
     return token.mark == Mark::Char ? Token{.mark = Mark::Uint8, .integer = token.integer} : token;
   }
 
   [[nodiscard]] Scope scope_of(const Token& token) {
     for (const Step& step : steps) {
-      if (step.from == scope_ && step.mark == token.mark && (step.key.empty() || step.key == key_))
+      if (step.from == scope_ && step.mark == token.mark &&
+          (step.key.empty() || step.key == key_)) {
         return step.to;
+      }
     }
     if (scope_ == Scope::Trees) throw Malformed("tree ", parts_.trees.size(), " is not an object");
-    if (scope_ > Scope::Column && scope_ != Scope::Other)
+    if (scope_ > Scope::Column && scope_ != Scope::Other) {
       throw error(quote(key_), " holds something that is not a number");
+    }
     const auto* const spec = std::ranges::find(column_specs, key_, &ColumnSpec::key);
-    if (scope_ != Scope::Tree || token.mark != Mark::Array || spec == column_specs.end())
+    if (scope_ != Scope::Tree || token.mark != Mark::Array || spec == column_specs.end()) {
       return Scope::Other;
+    }
     column_ = static_cast<Slot>(spec - column_specs.begin());
     return Scope::Column;
   }
 
   void open(Token token) {
-    if (outer_.size() == max_json_depth)
+    if (outer_.size() == max_json_depth) {
       throw Malformed("it is nested more than ", max_json_depth, " deep");
+    }
     outer_.push_back(std::exchange(scope_, scope_of(token)));
     const auto once = [&](bool was_seen) {
       if (was_seen) throw error(quote(key_), " is there twice");
@@ -231,8 +244,9 @@ class Splitter {
     if (scope_ == Scope::Snapshot) model_begin_ = document_.bytes.size();
     if (scope_ == Scope::Learner) parts_.is_snapshot = outer_.back() == Scope::Snapshot;
     if (scope_ == Scope::LinearWeights) parts_.has_weights = true;
-    if (scope_ == Scope::TreeFactors && once(parts_.tree_factors.has_value()))
+    if (scope_ == Scope::TreeFactors && once(parts_.tree_factors.has_value())) {
       parts_.tree_factors.emplace();
+    }
     if (scope_ == Scope::Tree) in_tree_ = true;
     if (scope_ == Scope::Rounds || scope_ == Scope::Trees) {
       bool& was_seen = scope_ == Scope::Trees ? parts_.has_trees : has_rounds_;
@@ -279,15 +293,17 @@ class Splitter {
     } catch (const Malformed& problem) {
       throw error(problem.what());
     }
-    if (std::cmp_not_equal(stated_nodes_.value_or(0), tree.nodes.size()))
+    if (std::cmp_not_equal(stated_nodes_.value_or(0), tree.nodes.size())) {
       throw error("num_nodes is missing, or is not ", tree.nodes.size());
+    }
     const std::size_t deleted = tree.nodes.size() - tree.live;
     if (stated_deleted_ && std::cmp_not_equal(*stated_deleted_, deleted)) {
       throw error("num_deleted is ", *stated_deleted_, ", but the root does not lead to ", deleted,
                   " nodes");
     }
-    if (leaf_children_at_ != 0 && columns_[Slot::LeafChildren] != columns_.leaf_children())
+    if (leaf_children_at_ != 0 && columns_[Slot::LeafChildren] != columns_.leaf_children()) {
       keep_leaf_children();
+    }
     parts_.trees.push_back(std::move(tree));
 
     if (frame_.bytes != run_frame_) end_run();
@@ -306,8 +322,9 @@ class Splitter {
   void keep_leaf_children() {
     UbjsonWriter list;
     list.write({.mark = Mark::Array, .integer = Token::uncounted});
-    for (const double count : columns_[Slot::LeafChildren])
+    for (const double count : columns_[Slot::LeafChildren]) {
       list.write(Token::of(static_cast<std::int64_t>(count)));
+    }
     list.write({Mark::ArrayEnd});
     frame_.bytes.replace(leaf_children_at_, 2, list.bytes);
   }

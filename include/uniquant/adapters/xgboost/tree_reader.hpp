@@ -48,10 +48,12 @@ class TreeReader {
   }
 
   void check_lengths() const {
-    if (count_ == 0 || count_ > most_tree_nodes)
+    if (count_ == 0 || count_ > most_tree_nodes) {
       throw Malformed("left_children is missing, empty or over 2^28 long");
-    for (const Slot slot : {Right, Parents, Features, Conditions, MissingLeft})
+    }
+    for (const Slot slot : {Right, Parents, Features, Conditions, MissingLeft}) {
       require_length(slot, count_);
+    }
     if (!columns_[SplitTypes].empty()) require_length(SplitTypes, count_);
     if (tree_.width == 1 || lists_vectors() || !columns_[Covers].empty() ||
         !columns_[Gains].empty()) {
@@ -60,8 +62,9 @@ class TreeReader {
     // Trees can be grown on fewer gradients than they have outputs.
     const std::size_t weights = lists_vectors() ? columns_[Weights].size() / count_ : tree_.width;
     require_length(Weights, count_ * std::clamp<std::size_t>(weights, 1, tree_.width));
-    for (const Slot slot : {CategoryStarts, CategoryCounts})
+    for (const Slot slot : {CategoryStarts, CategoryCounts}) {
       require_length(slot, columns_[CategoryNodes].size());
+    }
   }
 
   void walk() {
@@ -104,30 +107,35 @@ class TreeReader {
         throw Malformed("node ", number, " has a right child and no left one");
       }
       if (is_live) continue;
-      if (!is_leaf)
+      if (!is_leaf) {
         throw Malformed("node ", number, " has children, but the root does not lead to it");
+      }
       indices_[number] = static_cast<std::uint32_t>(tree_.nodes.size());
       tree_.nodes.push_back({.number = number, .parent = at(Parents, number)});
-      if (tree_.nodes.back().parent > INT32_MAX)
+      if (tree_.nodes.back().parent > INT32_MAX) {
         throw Malformed("the parent of node ", number, " is out of range");
+      }
     }
   }
 
   void copy_row(Slot slot, std::size_t row, std::size_t width, float* to) const {
-    for (std::size_t k = 0; k < width; ++k)
+    for (std::size_t k = 0; k < width; ++k) {
       to[k] = static_cast<float>(columns_[slot][row * width + k]);
+    }
   }
 
   void copy_fields() {
     const auto is_set = [&](Slot slot, const Node& node) {
-      if (at(slot, node.number) > 1)
+      if (at(slot, node.number) > 1) {
         throw Malformed(spec_of(slot).key, " of node ", node.number, " is neither 0 nor 1");
+      }
       return at(slot, node.number) == 1;
     };
     for (Node& node : tree_.nodes) {
       node.feature = at(Features, node.number);
-      if (node.feature > INT32_MAX)
+      if (node.feature > INT32_MAX) {
         throw Malformed("the feature of node ", node.number, " is out of range");
+      }
       node.threshold = static_cast<float>(columns_[Conditions][node.number]);
       node.missing_goes_left = is_set(MissingLeft, node);
       node.is_categorical = !columns_[SplitTypes].empty() && is_set(SplitTypes, node);
@@ -136,8 +144,9 @@ class TreeReader {
          {std::pair{Covers, &tree_.covers}, {Gains, &tree_.gains}, {Weights, &tree_.weights}}) {
       const std::size_t width = columns_[slot].size() / count_;
       to->resize(columns_[slot].size());
-      for (std::size_t i = 0; i < count_; ++i)
+      for (std::size_t i = 0; i < count_; ++i) {
         copy_row(slot, tree_.nodes[i].number, width, to->data() + i * width);
+      }
     }
   }
 
@@ -157,17 +166,19 @@ class TreeReader {
     for (Node& node : tree_.nodes) {
       if (node.is_categorical) {
         const std::uint32_t entry = entries[node.number];
-        if (entry == unseen)
+        if (entry == unseen) {
           throw Malformed("node ", node.number, " is categorical, but has no categories");
+        }
         const std::size_t start = at(CategoryStarts, entry);
         const std::size_t size = at(CategoryCounts, entry);
         for (std::size_t k = 0; k < size; ++k) {
           const bool is_possible = start + k < pool && all.size() < pool &&
                                    at(Categories, start + k) < INT32_MAX &&
                                    (k == 0 || all.back() < at(Categories, start + k));
-          if (!is_possible)
+          if (!is_possible) {
             throw Malformed("the categories of node ", node.number,
                             " are out of range or of order");
+          }
           all.push_back(at(Categories, start + k));
         }
       }
@@ -184,8 +195,9 @@ class TreeReader {
       float* const leaf = &tree_.leaves[tree_.leaf_index(node, 0)];
       if (lists_vectors()) {
         const std::uint32_t row = at(Right, node.number);
-        if (row >= tree_.leaf_count())
+        if (row >= tree_.leaf_count()) {
           throw Malformed("the row of leaf ", node.number, " is out of range");
+        }
         copy_row(LeafVectors, row, tree_.width, leaf);
       } else if (tree_.width > 1) {
         copy_row(Weights, node.number, tree_.width, leaf);

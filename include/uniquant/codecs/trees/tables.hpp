@@ -116,8 +116,9 @@ inline void code_tables(MixingCoder& coder, ForestTables& tables, std::size_t le
     leaves -= feature.thresholds.size();
     feature.has_categories =
         feature.thresholds.empty() || coder.flag({Field::Setting, {4}}, feature.has_categories);
-    if (feature.has_categories)
+    if (feature.has_categories) {
       feature.category_end = coder.number({Field::Setting, {5}}, feature.category_end);
+    }
     feature.cover_bits = coder.near({Field::Setting, {6}}, feature.cover_bits, 0, 23);
     feature.gain_factor =
         code_near(coder, Field::GainFactor, feature.gain_factor, 1, gain_factor_bits);

@@ -28,8 +28,9 @@ class ValueCoder {
     levels.statistics = static_cast<Statistics>(
         coder_.near({Field::Setting, {30}}, static_cast<int>(levels.statistics), 1, 2));
     const bool has_statistics = levels.statistics != Statistics::None;
-    if (has_statistics && coder_.flag({Field::Setting, {31}}, !levels.covers.empty()))
+    if (has_statistics && coder_.flag({Field::Setting, {31}}, !levels.covers.empty())) {
       code_covers(levels);
+    }
     levels.grids.resize(tree.width);
     levels.leaves.resize(std::size_t{tree.leaf_count()} * tree.width);
     for (std::size_t column = 0; column < tree.width; ++column) {
@@ -185,8 +186,9 @@ class ValueCoder {
     for (std::uint32_t i = 0;; ++i) {
       while (nodes[i].is_split) i = nodes[i].link;
       means_[i] = visit(i, neighbour);
-      for (; i != 0 && i % 2 == 0; i = nodes[i].parent)
+      for (; i != 0 && i % 2 == 0; i = nodes[i].parent) {
         means_[nodes[i].parent] = means_[i - 1] / 2 + means_[i] / 2;
+      }
       if (i == 0) return;
       neighbour = means_[i];
     }
@@ -287,8 +289,10 @@ class ValueCoder {
         static_cast<std::uint32_t>(levels.weights.size() / tree.nodes.size()), tree.width);
     rans::require(columns <= tree.width);
     levels.weights.resize(columns * tree.nodes.size());
-    if (!coder_.flag({Field::Setting, {37}}, std::ranges::any_of(levels.weights, std::identity())))
+    if (!coder_.flag({Field::Setting, {37}},
+                     std::ranges::any_of(levels.weights, std::identity()))) {
       return;
+    }
     for (std::size_t i = 0; i < levels.weights.size(); ++i) {
       const Node& node = tree.nodes[i / columns];
       if (is_exact) {

@@ -57,7 +57,7 @@ inline void refill(Ints& state, const std::uint16_t*& from) {
         Ints& state = states[stream_vectors - k];
         const Ints rank = rank_in(load<Ints>(choices + first + (stream_vectors - k) * lanes));
         const Ints has_bits = rank > splat(0);
-        spill(state, has_bits & (state >> (31 - shift) > splat(0)), end);
+        spill(state, has_bits & ((state >> (31 - shift)) > splat(0)), end);
         state = select(has_bits, state << shift | ((rank - 1) & ((1 << shift) - 1)), state);
       }
     }
@@ -68,7 +68,7 @@ inline void refill(Ints& state, const std::uint16_t*& from) {
           gather(intervals, load_shorts(symbols + first + (stream_vectors - k) * lanes));
       const Ints size = interval >> 16;
       const Floats inverse = divide(splat(1.0F), to_floats(size));
-      spill(state, state >> (31 - rans::precision) > size - 1, end);
+      spill(state, (state >> (31 - rans::precision)) > size - 1, end);
       // Quotients are below 2^19, so this is right or one too small, however it is rounded.
       Ints quotient = round_to_ints(to_floats(state) * inverse) - 1;
       quotient = quotient - (state - quotient * size > size - 1);

@@ -90,8 +90,9 @@ inline Ints rebase(Metrics& metrics) {
       Metrics& own = stored[group];
       Ints path = own[0];
 #pragma GCC unroll 16
-      for (std::size_t s = 1; s < trellis::state_count; ++s)
+      for (std::size_t s = 1; s < trellis::state_count; ++s) {
         path = select(at == splat(static_cast<int>(s)), own[s], path);
+      }
       own[0] = path;
       at = path & (trellis::state_count - 1);
     }

@@ -120,8 +120,9 @@ inline constexpr auto lane_moves = [] {
   for (std::size_t mask = 0; mask < moves.size(); ++mask) {
     std::uint64_t packed = Deals ? 0 : lanes - static_cast<std::size_t>(std::popcount(mask));
     for (std::uint64_t lane = 0; lane < lanes; ++lane) {
-      if ((mask >> lane & 1) != 0)
+      if ((mask >> lane & 1) != 0) {
         moves[mask] |= Deals ? packed++ << 8 * lane : lane << 8 * packed++;
+      }
     }
   }
   return moves;

@@ -19,7 +19,7 @@ To as(From vector) {
 
 template <class V>
 V load(const void* from) {
-  V vector;
+  V vector;  // NOLINT(*-member-init)
   std::memcpy(&vector, from, sizeof vector);
   return vector;
 }

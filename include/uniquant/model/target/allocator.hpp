@@ -37,8 +37,9 @@ class Allocator {
     for (std::size_t i = 0; i < tensors.size(); ++i) {
       if (freedoms[i] != Freedom::Quantize) continue;
       values += tensors[i].info.count();
-      if (tensors[i].info.role != Role::Embedding)
+      if (tensors[i].info.role != Role::Embedding) {
         largest_kernel = std::max(largest_kernel, tensors[i].info.count());
+      }
     }
     const VectorNarrower narrower(sources);
     // The largest first, so that threads finish together.
@@ -49,10 +50,14 @@ class Allocator {
       Item& item = items_[i] = {freedoms[i], std::make_shared<ExactCodec>(tensors[i].info),
                                 tensors[i].reason};
       item.size = tensors[i].info.size_bytes();
-      if (item.freedom == Freedom::Quantize) return survey(i, values, largest_kernel);
-      if (item.freedom == Freedom::Narrow)
+      if (item.freedom == Freedom::None) return;
+      if (const Saving palette = as_palette(sources[i], pulse); palette.codec) {
+        item.codec = palette.codec;
+        item.size = palette.size;
+      } else if (item.freedom == Freedom::Narrow) {
         std::ranges::copy(narrower.narrow(sources[i]), item.narrowed.begin());
-      if (item.freedom != Freedom::None) try_runs(i);
+      }
+      if (item.freedom == Freedom::Quantize) survey(i, values, largest_kernel);
     });
   }
 
@@ -95,8 +100,9 @@ class Allocator {
           const trellis::Plan plan{step_of(item, sample, coarseness), sample.spread(), false,
                                    cancels_errors(tensors_[i].info, shared->matrix)};
           Real size = static_cast<double>(shared->tables.size());
-          for (std::size_t group = 0; group < sample.groups(); ++group)
+          for (std::size_t group = 0; group < sample.groups(); ++group) {
             size += sample.predict(group, plan, encoder);
+          }
           if (!(size < sizes[i])) return;
           sizes[i] = size;
           StoredTensor& tensor = tensors_[i];
@@ -119,19 +125,12 @@ class Allocator {
     Freedom freedom = Freedom::None;
     std::shared_ptr<const Codec> codec{};  ///< If it is not quantized or narrowed.
     std::string reason{};
-    std::uint64_t size = 0;              ///< With that codec, or more.
-    std::array<Narrowed, 3> narrowed{};  ///< By `Vectors`.
+    std::uint64_t size = 0;            ///< With that codec, or more.
+    std::array<Saving, 3> narrowed{};  ///< By `Vectors`.
     std::optional<Survey::Result> survey{};
     Real step = 0;  ///< For a coarseness of 1.
     bool is_kept = false;
   };
-
-  void try_runs(std::size_t i) {
-    if (const auto size = size_as_runs(sources_[i], pulse_)) {
-      items_[i] = {Freedom::Lossless, std::make_shared<RunCodec>(tensors_[i].info),
-                   items_[i].reason, *size};
-    }
-  }
 
   void survey(std::size_t i, std::uint64_t all_values, std::size_t largest_kernel) {
     const TensorInfo& info = tensors_[i].info;
@@ -164,7 +163,7 @@ class Allocator {
     tensor.granularity.reset();
     tensor.reason = item.survey ? "fits the target as it is" : item.reason;
     tensor.codec = item.codec;
-    const Narrowed& narrowed = item.narrowed[static_cast<std::size_t>(vectors)];
+    const Saving& narrowed = item.narrowed[static_cast<std::size_t>(vectors)];
     if (narrowed.codec) tensor.codec = narrowed.codec;
     return static_cast<double>(narrowed.codec ? narrowed.size : item.size);
   }

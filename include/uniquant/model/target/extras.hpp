@@ -14,39 +14,41 @@
 
 namespace uniquant::detail {
 
-/// The size of an exact tensor as runs, if that is a quarter or less.
-inline std::optional<std::uint64_t> size_as_runs(const SourceTensor& tensor,
-                                                 const std::function<void()>& pulse) {
-  const TensorInfo& info = tensor.info;
-  if (info.size_bytes() < 1024 || info.element_size > sizeof(double)) return std::nullopt;
-  const RunCodec codec(info);
-  Buffer elements;
-  Buffer chunk;
-  std::uint64_t size = 0;
-  for (Run run{0, 0}; (run.first += run.count) < info.count();) {
-    pulse();
-    run.count = codec.chunk_length(run.first);
-    tensor.bytes.part(run.first * info.element_size, run.count * info.element_size).read(elements);
-    if (!codec.encode(run, elements.span(), {}, chunk)) return std::nullopt;
-    size += chunk.size();
-    if (4 * size > (run.first + run.count) * info.element_size) return std::nullopt;
-  }
-  return size;
-}
-
-/// A vector with fewer significant bits.
-struct Narrowed {
-  std::shared_ptr<const Codec> codec{};  ///< Unless that would do harm.
+/// A codec other than the plain one, if there is one that suits, and the bytes that it takes.
+struct Saving {
+  std::shared_ptr<const Codec> codec{};
   std::uint64_t size = 0;
 };
+
+/// For a tensor of so few distinct elements that their numbers take half the bytes or less.
+inline Saving as_palette(const SourceTensor& tensor, const std::function<void()>& pulse) {
+  const TensorInfo& info = tensor.info;
+  if (info.size_bytes() < 1024 || info.element_size > sizeof(std::uint64_t)) return {};
+  Palette palette(info.element_size);
+  Buffer elements;
+  // The first few values rule out nearly every tensor.
+  for (std::uint64_t done = 0; done < tensor.bytes.size; done += elements.size()) {
+    pulse();
+    tensor.bytes
+        .part(done, std::min<std::uint64_t>(
+                        done == 0 ? 4096 * info.element_size : chunk_values * info.element_size,
+                        tensor.bytes.size - done))
+        .read(elements);
+    if (!palette.add(elements.span())) return {};
+  }
+  const std::uint64_t size = palette.bytes().size() + packed_size(info.count(), palette.bits());
+  if (2 * size > info.size_bytes()) return {};
+  return {std::make_shared<PaletteCodec>(info, palette.bytes()), size};
+}
 
 /// Rounds biases and the vectors of normalizations, where that is harmless.
 class VectorNarrower {
  public:
   explicit VectorNarrower(const std::vector<SourceTensor>& tensors) {
     for (const SourceTensor& tensor : tensors) {
-      if (is_candidate(tensor.info) && is_spread(tensor.info))
+      if (is_candidate(tensor.info) && is_spread(tensor.info)) {
         spreads_.emplace(tensor.info.layer, &tensor);
+      }
     }
   }
 
@@ -58,11 +60,11 @@ class VectorNarrower {
   }
 
   /// To the 8 significant bits of bfloat16, or else to the 11 of a half; and only to those 11.
-  [[nodiscard]] std::array<Narrowed, 2> narrow(const SourceTensor& tensor) const {
+  [[nodiscard]] std::array<Saving, 2> narrow(const SourceTensor& tensor) const {
     const DefaultFloatEnvironment environment;
     const std::vector<float> values = values_of(tensor);
     const std::vector<float> allowed = allowed_errors(tensor.info, values);
-    const auto with_bits = [&](int bits) -> Narrowed {
+    const auto with_bits = [&](int bits) -> Saving {
       const auto is_harmless = [&](float value, float error) {
         return FloatsCodec::holds(value) &&
                !(abs(Real(with_mantissa(value, bits)) - value) > error);
@@ -72,12 +74,13 @@ class VectorNarrower {
           bits, tensor.info.scalar_type().value_or(ScalarType::Float32), values.size());
       Buffer chunk;
       if (!codec->encode({0, values.size()}, bytes_of(tensor.bytes.peek(tensor.bytes.size)), {},
-                         chunk))
+                         chunk)) {
         return {};
+      }
       return {codec, chunk.size()};
     };
-    const Narrowed coarse = with_bits(7);
-    const Narrowed fine = with_bits(10);
+    const Saving coarse = with_bits(7);
+    const Saving fine = with_bits(10);
     return {coarse.codec ? coarse : fine, fine};
   }
 
@@ -106,8 +109,9 @@ class VectorNarrower {
       if (found == spreads_.end()) return {};
       const bool is_variance = Words(found->second->info.variable).have({" var"});
       std::vector<float> allowed = values_of(*found->second);
-      for (float& own : allowed)
+      for (float& own : allowed) {
         own = finite_or_zero((is_variance ? sqrt(Real(own) + 1e-10) : Real(own)) / 64);
+      }
       return allowed;
     }
     // A scale or a variance may be of any size, but a large bias is the offset of a small signal.

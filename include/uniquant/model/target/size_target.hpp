@@ -46,9 +46,7 @@ inline std::vector<Freedom> freedoms_of(const std::vector<StoredTensor>& tensors
   return freedoms;
 }
 
-inline bool is_within_reach(std::uint64_t size, std::uint64_t target) {
-  return size >= target - target / 100;
-}
+inline std::uint64_t least_within_reach(std::uint64_t target) { return target - target / 100; }
 
 /// Sizes are foretold from samples, so a file is written, and written again if it misses.
 struct SizeTarget {
@@ -65,11 +63,14 @@ struct SizeTarget {
     const DefaultFloatEnvironment environment;
     const Accept fits = [&](std::uint64_t size) { return size <= bytes; };
     const Accept is_near = [&](std::uint64_t size) {
-      return fits(size) && is_within_reach(size, bytes);
+      return fits(size) && size >= least_within_reach(bytes);
     };
     const Real target = static_cast<double>(bytes);
     std::uint64_t size = 0;
-    if (!(allocator.keep_all() > target) && fits(size = write(fits))) return size;
+    if (!(allocator.keep_all() > target)) {
+      size = write(fits);
+      if (fits(size)) return size;
+    }
 
     allocator.assign(allocator.prepare(target).coarsest);
     // Small files are quick to write again, so they aim closer.
@@ -79,7 +80,7 @@ struct SizeTarget {
     const float foretold =
         search.run(search.coarsest / 1024, [&](float tried) { return allocator.assign(tried); });
 
-    search.least_size = static_cast<double>(bytes - bytes / 100);
+    search.least_size = static_cast<double>(least_within_reach(bytes));
     search.most_size = target;
     search.most_trials = 12;
     search.run(foretold, [&](float tried) {
@@ -96,8 +97,9 @@ struct SizeTarget {
 inline OptionError too_small(std::uint64_t target, std::uint64_t size,
                              const std::vector<StoredTensor>& tensors) {
   std::array<std::uint64_t, 2> sizes{};  // of exact tensors, and of the others
-  for (const StoredTensor& tensor : tensors)
+  for (const StoredTensor& tensor : tensors) {
     sizes[tensor.codec->is_lossy() ? 1 : 0] += tensor.stored_bytes();
+  }
   return OptionError("the target of ", target, " B is too small: the smallest possible size is ",
                      size, " B, with ", size - sizes[0] - sizes[1], " B of structure, ", sizes[0],
                      " B of tensors that stay exact and ", sizes[1], " B of others");

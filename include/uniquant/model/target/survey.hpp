@@ -20,8 +20,9 @@ inline trellis::Matrix matrix_of(const TensorInfo& tensor) {
   const auto [outer, count, inner] = channels_of(tensor);
   trellis::Matrix matrix = inner == 1 ? trellis::Matrix{outer, count, false}
                                       : trellis::Matrix{outer * count, inner, true};
-  if (tensor.role == Role::Embedding && !tensor.shape.empty())
+  if (tensor.role == Role::Embedding && !tensor.shape.empty()) {
     matrix = {tensor.shape[0], tensor.count() / tensor.shape[0], true};
+  }
   const bool is_plain =
       matrix.rows == 1 || matrix.columns == 1 || matrix.columns > trellis::most_chunk_values;
   return is_plain ? trellis::Matrix{1, tensor.count(), false} : matrix;
