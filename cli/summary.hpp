@@ -182,8 +182,7 @@ inline std::string bar(double part) {
   return cells + ends[eighths % 8];
 }
 
-/// A tensor's squared error over its squared values, which is about what it does to its layer's
-/// output.
+/// Its squared error over its squared values, which is about the harm to its layer's output.
 inline double noise_of(const TensorReport& tensor) {
   const ErrorStats error = tensor.error.value_or(ErrorStats{});
   return error.signal_energy > 0 && !tensor.same_as ? error.error_energy / error.signal_energy : 0;

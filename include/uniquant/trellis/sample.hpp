@@ -75,8 +75,7 @@ class Sample {
                   .narrow();
   }
 
-  /// The standard deviation of those that are not zero, if they are normal. Outliers do not sway
-  /// it.
+  /// The standard deviation of those that are not zero, if they are normal but for outliers.
   [[nodiscard]] float spread() const { return spread_; }
 
   [[nodiscard]] Real nonzero_count() const { return nonzero_count_; }

@@ -21,8 +21,7 @@ inline float with_mantissa(float value, int bits) {
   return std::bit_cast<float>((std::bit_cast<std::uint32_t>(value) + unit / 2) & ~(unit - 1));
 }
 
-/// A point on a circle of 2^32 that keeps away from those of earlier numbers: the golden ratio's
-/// steps.
+/// Golden-ratio steps round a circle of 2^32, so each point keeps away from the earlier ones.
 constexpr std::uint32_t scattered(std::size_t number) {
   return static_cast<std::uint32_t>(number * 0x9e37'79b9);
 }

@@ -99,8 +99,7 @@ class Columns {
   }
 
   /// Vector leaves have a list of their own since XGBoost 3.2, and were among the weights before.
-  /// Statistics that were dropped become NaN, so that nothing computes plausible nonsense from
-  /// them.
+  /// Dropped statistics become NaN, so that nothing computes plausible nonsense from them.
   void fill(const Tree& tree, bool lists_vectors) {
     using enum Slot;
     Columns& self = *this;

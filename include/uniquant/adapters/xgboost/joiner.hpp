@@ -28,9 +28,9 @@ inline UbjsonReader reader_of(std::string_view bytes) {
 }
 
 /// Writes what XGBoost would.
-class ModelWriter {
+class DocumentWriter {
  public:
-  explicit ModelWriter(Spelling spelling, std::string start = {})
+  explicit DocumentWriter(Spelling spelling, std::string start = {})
       : is_json_(spelling == Spelling::Json) {
     (is_json_ ? json_.bytes : ubjson_.bytes) = std::move(start);
   }
@@ -162,7 +162,7 @@ class Joiner {
           const auto run = std::ranges::upper_bound(runs, id, {}, &Run::end);
           if (run == runs.end()) throw Malformed("it has more trees than its skeleton");
           if (id != 0 && spelling_ == Spelling::Json) bytes += ',';
-          ModelWriter writer(spelling_, std::move(bytes));
+          DocumentWriter writer(spelling_, std::move(bytes));
           writer.write_tree(*run, id, tree);
           bytes = writer.finish();
           ++written;
@@ -175,7 +175,7 @@ class Joiner {
   const RestoredFiles& files_;
   Spelling spelling_;
   const ByteSink& sink_;
-  ModelWriter writer_;
+  DocumentWriter writer_;
   Skeleton skeleton_;
 };
 

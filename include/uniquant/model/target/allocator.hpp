@@ -68,8 +68,7 @@ class Allocator {
     return share_with_copies(size);
   }
 
-  /// Settles all but the coarseness for a payload of so many bytes, and returns the search for
-  /// that.
+  /// Settles all but the coarseness for a payload of this size, and returns the search for it.
   trellis::SizeSearch prepare(Real bytes) {
     choose_what_to_keep(bytes);
     trellis::SizeSearch search{bytes - bytes / 2048 - 4, bytes + bytes / 2048 + 4, values_, 1,
@@ -150,8 +149,8 @@ class Allocator {
     const std::size_t count = info.role == Role::Embedding && largest_kernel != 0
                                   ? std::min(info.count(), 2 * largest_kernel)
                                   : info.count();
-    // Large layers come late in convolutional networks, and are more forgiving than that alone
-    // says.
+    // More than the root, since large layers come late in convolutional networks, where errors
+    // matter less.
     const Real root = sqrt(Real(static_cast<double>(count)));
     item.step = item.survey->sample.spread() * root * sqrt(root);
   }

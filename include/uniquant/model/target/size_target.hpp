@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <functional>
 
 #include "uniquant/model/target/allocator.hpp"
+#include "uniquant/model/writer.hpp"
 
 namespace uniquant::detail {
 
@@ -48,50 +48,41 @@ inline std::vector<Freedom> freedoms_of(const std::vector<StoredTensor>& tensors
 
 inline std::uint64_t least_within_reach(std::uint64_t target) { return target - target / 100; }
 
-/// Sizes are foretold from samples, so a file is written, and written again if it misses.
-struct SizeTarget {
-  using Accept = std::function<bool(std::uint64_t)>;
-
-  std::uint64_t bytes;
-  Allocator& allocator;
-  std::function<std::uint64_t()> overhead;  ///< About the size of all but the payload.
-  /// Writes the file as it is planned, keeps it if its size is accepted, and returns that.
-  std::function<std::uint64_t(const Accept&)> write;
-
-  /// Returns the size of the file that was kept or, if none can fit, the smallest that is possible.
-  [[nodiscard]] std::uint64_t meet() const {
-    const DefaultFloatEnvironment environment;
-    const Accept fits = [&](std::uint64_t size) { return size <= bytes; };
-    const Accept is_near = [&](std::uint64_t size) {
-      return fits(size) && size >= least_within_reach(bytes);
-    };
-    const Real target = static_cast<double>(bytes);
-    std::uint64_t size = 0;
-    if (!(allocator.keep_all() > target)) {
-      size = write(fits);
-      if (fits(size)) return size;
-    }
-
-    allocator.assign(allocator.prepare(target).coarsest);
-    // Small files are quick to write again, so they aim closer.
-    const Real aim = target * (bytes < (1 << 20) ? 0.997 : 0.9955);
-    trellis::SizeSearch search =
-        allocator.prepare(std::max<Real>(aim - static_cast<double>(overhead()), 0));
-    const float foretold =
-        search.run(search.coarsest / 1024, [&](float tried) { return allocator.assign(tried); });
-
-    search.least_size = static_cast<double>(least_within_reach(bytes));
-    search.most_size = target;
-    search.most_trials = 12;
-    search.run(foretold, [&](float tried) {
-      allocator.assign(tried);
-      return Real(static_cast<double>(size = write(is_near)));
-    });
-    if (is_near(size)) return size;
-    if (!fits(size)) allocator.assign(allocator.prepare(0).coarsest);
-    return write(fits);
+/// Sizes are foretold from samples, so a file is written, and written again if it misses. Returns
+/// the size of the file that was kept or, if none can fit, the smallest that is possible.
+inline std::uint64_t meet_target(std::uint64_t bytes, Allocator& allocator, ModelWriter& writer,
+                                 const fs::path& path) {
+  const DefaultFloatEnvironment environment;
+  const auto fits = [&](std::uint64_t size) { return size <= bytes; };
+  const auto is_near = [&](std::uint64_t size) {
+    return fits(size) && size >= least_within_reach(bytes);
+  };
+  const Real target = static_cast<double>(bytes);
+  std::uint64_t size = 0;
+  if (!(allocator.keep_all() > target)) {
+    size = writer.write_if(path, fits);
+    if (fits(size)) return size;
   }
-};
+
+  allocator.assign(allocator.prepare(target).coarsest);
+  // Small files are quick to write again, so they aim closer.
+  const Real aim = target * (bytes < (1 << 20) ? 0.997 : 0.9955);
+  trellis::SizeSearch search =
+      allocator.prepare(std::max<Real>(aim - static_cast<double>(writer.overhead()), 0));
+  const float foretold =
+      search.run(search.coarsest / 1024, [&](float tried) { return allocator.assign(tried); });
+
+  search.least_size = static_cast<double>(least_within_reach(bytes));
+  search.most_size = target;
+  search.most_trials = 12;
+  search.run(foretold, [&](float tried) {
+    allocator.assign(tried);
+    return Real(static_cast<double>(size = writer.write_if(path, is_near)));
+  });
+  if (is_near(size)) return size;
+  if (!fits(size)) allocator.assign(allocator.prepare(0).coarsest);
+  return writer.write_if(path, fits);
+}
 
 /// For a manifest of the smallest file, which has this size.
 inline OptionError too_small(std::uint64_t target, std::uint64_t size,
