@@ -60,7 +60,7 @@ def with_ggml(source: Path, target: Path, report: dict[str, Any], kinds: dict[in
         if "bits" not in tensor:
             continue
         values = tensors[tensor["name"]].float().numpy()
-        is_transposed = tensor["channel_axes"] == [1, 2]
+        is_transposed = tensor.get("channel_axes") == [1, 2]
         rows = values.T if is_transposed else values
         own, rows = peers.ggml(np.ascontiguousarray(rows), kinds[tensor["bits"]])
         tensors[tensor["name"]] = torch.tensor(rows.T if is_transposed else rows).contiguous()

@@ -67,10 +67,12 @@ Tree random_tree(Dice& dice, bool is_wild) {
                                                     (tree.output == 0 ? 1 : 0.125F);
     tree.gains.push_back(is_wild ? value() : 2 + value());
   }
-  for (std::size_t i = 0; i < std::size_t{tree.leaf_count()} * tree.width; ++i)
+  for (std::size_t i = 0; i < std::size_t{tree.leaf_count()} * tree.width; ++i) {
     tree.leaves.push_back(value());
-  for (std::size_t i = 0; i < std::size_t{tree.live} * tree.width; ++i)
+  }
+  for (std::size_t i = 0; i < std::size_t{tree.live} * tree.width; ++i) {
     tree.weights.push_back(value());
+  }
   return tree;
 }
 
@@ -101,8 +103,9 @@ struct Coded {
 Forest random_forest(std::uint64_t seed, bool has_wild_trees) {
   Dice dice(seed);
   Forest forest{.trees = {}, .factors = {}, .outputs = 3};
-  for (int i = 0; i < 12; ++i)
+  for (int i = 0; i < 12; ++i) {
     forest.trees.push_back(random_tree(dice, has_wild_trees && i % 2 == 0));
+  }
   return forest;
 }
 
@@ -198,8 +201,9 @@ TEST_CASE("the worst leaves add up to nearly the bound") {
 TEST_CASE("compilers and flags do not change the bytes") {
   const Coded coded(random_forest(7, false), {});
   std::uint32_t hash = 0;
-  for (const char byte : coded.tables + std::string(text_of(coded.chunk.span())))
+  for (const char byte : coded.tables + std::string(text_of(coded.chunk.span()))) {
     hash = context_of(hash, static_cast<std::uint8_t>(byte));
+  }
   for (const Tree& tree : coded.decoded()) {
     for (const auto* values : {&tree.leaves, &tree.covers, &tree.gains, &tree.weights}) {
       for (const float value : *values) hash = context_of(hash, bits_in(value));

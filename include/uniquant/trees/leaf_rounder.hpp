@@ -14,8 +14,8 @@ namespace uniquant::detail {
 
 class LeafRounder {
  public:
-  LeafRounder(const Forest& forest, const ForestRecipe& recipe)
-      : forest_(forest), recipe_(recipe), rows_(forest), outputs_(forest.outputs) {
+  LeafRounder(const Forest& forest, const ForestRecipe& recipe, const Workers& workers)
+      : forest_(forest), recipe_(recipe), rows_(forest, workers), outputs_(forest.outputs) {
     std::size_t leaves = 0;
     for (std::size_t t = 0; t < forest.trees.size(); ++t) {
       survey(t);

@@ -53,7 +53,7 @@ class ForestQuantizer {
   }
 
   void round_leaves() {
-    LeafRounder rounder(forest_, recipe_);
+    LeafRounder rounder(forest_, recipe_, workers_);
     for (std::size_t t = 0; t < levels_.size(); ++t) {
       rounder.round(t, levels_[t]);
       usual_steps_.push_back(rounder.usual_step(t));

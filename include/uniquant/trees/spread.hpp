@@ -2,10 +2,13 @@
 
 // How much a forest's margins vary, estimated without data, in two ways that fail differently.
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <vector>
 
+#include "uniquant/cpu/float_environment.hpp"
+#include "uniquant/cpu/parallel.hpp"
 #include "uniquant/trees/covers.hpp"
 
 namespace uniquant::detail {
@@ -15,7 +18,7 @@ namespace uniquant::detail {
 /// trees that split on the same feature move together as they do on real rows.
 class MadeUpRows {
  public:
-  explicit MadeUpRows(const Forest& forest)
+  MadeUpRows(const Forest& forest, const Workers& workers)
       : rows_(
             rows_for(std::max<std::size_t>(forest.trees.size(), 8 * std::size_t{forest.outputs}))),
         margins_(forest.outputs) {
@@ -26,8 +29,11 @@ class MadeUpRows {
         last = std::max(last, tree.categories_of(i).back());
       }
     }
-    reached_.reserve(forest.trees.size() * rows_);
-    for (std::size_t t = 0; t < forest.trees.size(); ++t) add(forest.trees[t], forest.factor(t));
+    reached_.resize(forest.trees.size() * rows_);
+    workers.for_each_with(
+        forest.trees.size(), [] { return Walk(); },
+        [&](std::size_t t, Walk& walk) { follow(forest.trees[t], walk, &reached_[t * rows_]); });
+    for (std::size_t t = 0; t < forest.trees.size(); ++t) add_margins(forest, t);
   }
 
   [[nodiscard]] std::uint32_t count() const { return rows_; }
@@ -49,6 +55,11 @@ class MadeUpRows {
   }
 
  private:
+  struct Walk {
+    std::vector<std::uint32_t> cuts;    ///< Each split's quantile, or number of categories.
+    std::vector<std::uint32_t> places;  ///< Each row's node.
+  };
+
   static std::uint32_t rows_for(std::size_t work) {
     return work < 4096 ? 384 : work < 32'768 ? 96 : 32;
   }
@@ -60,66 +71,70 @@ class MadeUpRows {
     return hash;
   }
 
-  void place_cuts(const Tree& tree) {
+  void place_cuts(const Tree& tree, std::vector<std::uint32_t>& cuts) {
     const bool weighs = has_sound_covers(tree);
-    lacks_covers_ |= !weighs && tree.live > 1;
-    cuts_.resize(tree.live);
+    if (!weighs && tree.live > 1) lacks_covers_ = true;
+    cuts.resize(tree.live);
     for (std::uint32_t i = 0; i < tree.live; ++i) {
       const Node& node = tree.nodes[i];
       if (!node.is_split) continue;
       if (node.is_categorical) {
-        cuts_[i] = last_categories_[node.feature] + 2;  // one more that is never listed
+        const auto last = last_categories_.find(node.feature);
+        cuts[i] = last == last_categories_.end() ? 2 : last->second + 2;  // one is never listed
         continue;
       }
       std::uint32_t low = 0;
       std::uint32_t high = UINT32_MAX;
       tree.for_splits_above(i, node.feature, [&](std::uint32_t above, bool went_right) {
         if (tree.nodes[above].is_categorical) return;
-        low = went_right ? std::max(low, cuts_[above]) : low;
-        high = went_right ? high : std::min(high, cuts_[above]);
+        low = went_right ? std::max(low, cuts[above]) : low;
+        high = went_right ? high : std::min(high, cuts[above]);
       });
       const Real share = weighs ? left_share(tree, node) : 0.5;
-      cuts_[i] = low + static_cast<std::uint32_t>((share * (high - low)).value());
+      cuts[i] = low + static_cast<std::uint32_t>((share * (high - low)).value());
     }
   }
 
-  [[nodiscard]] bool goes_right(const Tree& tree, std::uint32_t split, std::uint32_t row) const {
+  static bool goes_right(const Tree& tree, std::uint32_t split, std::uint32_t cut,
+                         std::uint32_t row) {
     const std::uint64_t own = quantile(row, tree.nodes[split].feature);
-    if (!tree.nodes[split].is_categorical) return own >= cuts_[split];
-    return std::ranges::binary_search(tree.categories_of(split), own * cuts_[split] >> 32);
+    if (!tree.nodes[split].is_categorical) return own >= cut;
+    return std::ranges::binary_search(tree.categories_of(split), own * cut >> 32);
   }
 
-  void add(const Tree& tree, float factor) {
-    place_cuts(tree);
-    places_.assign(rows_, 0);
+  void follow(const Tree& tree, Walk& walk, std::uint16_t* reached) {
+    const DefaultFloatEnvironment environment;
+    place_cuts(tree, walk.cuts);
+    walk.places.assign(rows_, 0);
     // Level by level, since the rows' steps can then overlap.
     for (bool moves = tree.live > 1; std::exchange(moves, false);) {
       for (std::uint32_t row = 0; row < rows_; ++row) {
-        const Node& node = tree.nodes[places_[row]];
-        if (!node.is_split) continue;
-        places_[row] = node.link + (goes_right(tree, places_[row], row) ? 1 : 0);
-        moves |= tree.nodes[places_[row]].is_split;
+        std::uint32_t& place = walk.places[row];
+        if (!tree.nodes[place].is_split) continue;
+        place = tree.nodes[place].link + (goes_right(tree, place, walk.cuts[place], row) ? 1 : 0);
+        moves |= tree.nodes[place].is_split;
       }
     }
-    for (const std::uint32_t place : places_) {
-      reached_.push_back(static_cast<std::uint16_t>(tree.nodes[place].link));
+    for (const std::uint32_t place : walk.places) {
+      *reached++ = static_cast<std::uint16_t>(tree.nodes[place].link);
     }
+  }
+
+  void add_margins(const Forest& forest, std::size_t t) {
+    const Tree& tree = forest.trees[t];
     for (std::size_t column = 0; column < tree.width; ++column) {
       std::vector<Real>& margins = margins_[tree.output + column];
       margins.resize(rows_);
       for (std::size_t row = 0; row < rows_; ++row) {
-        margins[row] +=
-            Real(tree.leaves[tree.leaf_index(tree.nodes[places_[row]], column)]) * factor;
+        margins[row] += Real(tree.leaves[leaf(t, row) * tree.width + column]) * forest.factor(t);
       }
     }
   }
 
   std::uint32_t rows_;
-  bool lacks_covers_ = false;
+  std::atomic<bool> lacks_covers_ = false;
   std::map<std::uint32_t, std::uint32_t> last_categories_;  ///< By feature.
   std::vector<std::vector<Real>> margins_;                  ///< Of each output.
-  std::vector<std::uint32_t> cuts_;  ///< Each split's quantile, or number of categories.
-  std::vector<std::uint32_t> places_;
   std::vector<std::uint16_t> reached_;
 };
 

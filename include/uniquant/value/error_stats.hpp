@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <limits>
+
+#include "uniquant/value/float_bits.hpp"
 
 namespace uniquant {
 
@@ -21,8 +22,7 @@ struct ErrorStats {
 
   /// Signal to quantization noise in decibels; infinite if nothing changed.
   [[nodiscard]] double sqnr() const noexcept {
-    static constexpr double infinity = std::numeric_limits<double>::infinity();
-    return error_energy == 0 ? infinity : 10 * std::log10(signal_energy / error_energy);
+    return error_energy == 0 ? detail::infinity : 10 * std::log10(signal_energy / error_energy);
   }
 
   ErrorStats& operator+=(const ErrorStats& other) noexcept {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 // Floats are compared and classified by their bits, which no compiler flag can reinterpret:
@@ -13,6 +14,9 @@ inline constexpr std::int32_t largest_bfloat16 = 0x7f7f'0000;
 inline constexpr std::int32_t largest_half = 0x477f'e000;
 inline constexpr std::int32_t not_a_number = 0x7fc0'0000;
 inline constexpr std::int32_t exponent_one = 1 << 23;
+
+/// Clang warns of the standard library's under -ffast-math.
+inline constexpr float infinity = std::bit_cast<float>(largest_float + 1);
 
 /// The bits of 2^exponent, for a normal float.
 template <int Exponent>

@@ -13,8 +13,8 @@ namespace uniquant {
 
 /// The least and the greatest of some values. It starts empty.
 struct Range {
-  float min = std::numeric_limits<float>::infinity();
-  float max = -std::numeric_limits<float>::infinity();
+  float min = detail::infinity;
+  float max = -detail::infinity;
 
   friend constexpr bool operator==(const Range&, const Range&) = default;
 };

@@ -48,6 +48,15 @@ class JsonStream {
   void read_items(std::vector<double>& items) {
     for (const char* next = next_;;) {
       while (*next == ' ' || *next == '\n' || *next == '\r' || *next == '\t') ++next;
+      // Half of all items are these.
+      if (const std::string_view ahead(next, end_); ahead.size() > 4) {
+        const std::string_view zero = std::integral<T> ? "0," : "0E0,";
+        if (const bool is_zero = ahead.starts_with(zero); is_zero || ahead.starts_with("-1,")) {
+          items.push_back(is_zero ? 0 : -1);
+          next_ = next += is_zero ? zero.size() : 3;
+          continue;
+        }
+      }
       T number{};
       const auto [after, error] = std::from_chars(next, end_, number);
       if (error != std::errc() || after + 1 >= end_ || (*after != ',' && *after != ']')) return;

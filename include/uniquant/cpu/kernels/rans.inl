@@ -18,7 +18,7 @@ inline void take_symbols(const std::int32_t* choices, std::size_t count, int shi
   for (std::size_t i = 0; i < count; i += lanes) {
     const auto own = load<Ints>(choices + i);
     const Ints size =
-        min((rank_in(own) + ((1 << shift) - 1)) >> shift, splat(trellis::token_limit));
+        min((rank_in(own) + splat((1 << shift) - 1)) >> shift, splat(trellis::token_limit));
     store_shorts(symbols + i, ((own & 1) << 8) + 128 + with_sign(size, own >> 31));
   }
 }
@@ -58,7 +58,7 @@ inline void refill(Ints& state, const std::uint16_t*& from) {
         const Ints rank = rank_in(load<Ints>(choices + first + (stream_vectors - k) * lanes));
         const Ints has_bits = rank > splat(0);
         spill(state, has_bits & ((state >> (31 - shift)) > splat(0)), end);
-        state = select(has_bits, state << shift | ((rank - 1) & ((1 << shift) - 1)), state);
+        state = select(has_bits, state << shift | ((rank - 1) & splat((1 << shift) - 1)), state);
       }
     }
 #pragma GCC unroll 4
@@ -103,7 +103,7 @@ template <bool Shifts>
       Ints rank = with_sign(tokens[k], sign);
       const Ints is_set = rank > splat(0);
       if constexpr (Shifts) {
-        rank = (((rank - 1) << shift) + (states[k] & ((1 << shift) - 1)) + 1) & is_set;
+        rank = (((rank - 1) << shift) + (states[k] & splat((1 << shift) - 1)) + 1) & is_set;
         states[k] = select(is_set, states[k] >> shift, states[k]);
         refill(states[k], words);
       }

@@ -137,14 +137,17 @@ int move_lanes(Ints mask, Ints& values) {
   return __builtin_popcount(set);
 }
 
-inline Ints take_words(const std::uint16_t*& from, Ints mask) {
+// Templates, so that only their users compute the tables.
+template <bool Deals = true>
+Ints take_words(const std::uint16_t*& from, Ints mask) {
   Ints words = load_shorts(from);
-  from += move_lanes<true>(mask, words);
+  from += move_lanes<Deals>(mask, words);
   return words;
 }
 
-inline void put_words(std::uint16_t*& to, Ints mask, Ints words) {
-  const int count = move_lanes<false>(mask, words);
+template <bool Deals = false>
+void put_words(std::uint16_t*& to, Ints mask, Ints words) {
+  const int count = move_lanes<Deals>(mask, words);
   store_shorts(to - lanes, words);
   to -= count;
 }
