@@ -60,7 +60,7 @@ class Palette {
     std::size_t place = key * 0x9e37'79b9'7f4a'7c15 >> (64 - slot_bits);
     while (slots_[place].number != none && slots_[place].key != key) {
       place = (place + 1) % slots_.size();
-}
+    }
     return place;
   }
 
