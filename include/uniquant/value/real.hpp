@@ -6,12 +6,12 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "uniquant/value/float_bits.hpp"
+#include "uniquant/value/scalar.hpp"
 
 namespace uniquant::detail {
 
-inline std::int32_t bits_in(float value) { return std::bit_cast<std::int32_t>(value); }
-inline float float_from(std::int32_t bits) { return std::bit_cast<float>(bits); }
+inline std::int32_t bits_in(float value) { return scalar::as_bits(value); }
+inline float float_from(std::int32_t bits) { return scalar::as_floats(bits); }
 inline bool is_finite(float value) { return (bits_in(value) & magnitude_bits) <= largest_float; }
 inline int exponent_of(float value) { return ((bits_in(value) & magnitude_bits) >> 23) - 127; }
 

@@ -15,14 +15,24 @@ namespace uniquant::detail::scalar {
 using Floats = float;
 using Ints = std::int32_t;
 
+/// Under -ffast-math, clang takes any float that is passed or returned for finite, and would
+/// simplify tests of its bits.
+UNIQUANT_HOST_DEVICE inline Ints opaque(Ints bits) {
+#if defined(__clang__) && __FINITE_MATH_ONLY__ && !defined(__CUDA_ARCH__)
+  asm("" : "+r"(bits));
+#endif
+  return bits;
+}
+
 UNIQUANT_HOST_DEVICE inline Ints as_bits(Floats value) {
   Ints bits = 0;
   std::memcpy(&bits, &value, sizeof bits);
-  return bits;
+  return opaque(bits);
 }
 
 UNIQUANT_HOST_DEVICE inline Floats as_floats(Ints bits) {
   Floats value = 0;
+  bits = opaque(bits);
   std::memcpy(&value, &bits, sizeof value);
   return value;
 }
