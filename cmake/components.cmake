@@ -37,8 +37,9 @@ uniquant_component(config NEEDS RapidJSON_INCLUDE_DIR INCLUDES ${RapidJSON_INCLU
 
 # Each adapter needs the container's libraries, and its own.
 set(container_needs LibArchive_FOUND RapidJSON_INCLUDE_DIR xxHash_INCLUDE_DIR)
-uniquant_component(safetensors NEEDS ${container_needs}
+uniquant_component(inference NEEDS ${container_needs}
   LINKS LibArchive::LibArchive INCLUDES ${RapidJSON_INCLUDE_DIR} ${xxHash_INCLUDE_DIR})
+uniquant_component(safetensors NEEDS ${container_needs} LINKS uniquant::inference)
 uniquant_component(xgboost NEEDS ${container_needs} LINKS uniquant::safetensors)
 uniquant_component(keras NEEDS ${container_needs} HDF5_FOUND LINKS uniquant::safetensors hdf5::hdf5)
 

@@ -9,6 +9,11 @@ if(TARGET uniquant::model)
   set_tests_properties(example_model PROPERTIES PASS_REGULAR_EXPRESSION "Restored out/small.keras")
 endif()
 
+find_package(ZLIB QUIET)
+if(TARGET uniquant::inference AND ZLIB_FOUND)
+  uniquant_program(example_classify SOURCES classify.cpp LINKS uniquant::inference ZLIB::ZLIB)
+endif()
+
 if(UNIQUANT_CUDA)
   uniquant_objects(example_cuda_objects SOURCES cuda.cu LINKS uniquant::cuda)
   uniquant_program(example_cuda LINKS example_cuda_objects)

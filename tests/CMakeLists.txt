@@ -23,6 +23,7 @@ set_target_properties(test_parity_fast_math PROPERTIES EXPORT_COMPILE_COMMANDS O
 uniquant_test(numerics tensor/numerics_test.cpp)
 uniquant_test(inputs tensor/inputs_test.cpp)
 uniquant_test(compress tensor/compress_test.cpp FLAGS -march=native -ffast-math)
+uniquant_test(linear linear/linear_test.cpp)
 uniquant_test(calibration calibration/calibration_test.cpp)
 if(TARGET uniquant::config)
   uniquant_test(config calibration/config_test.cpp LINKS uniquant::config)
@@ -37,7 +38,8 @@ include(CheckCXXSourceRuns)
 check_cxx_source_runs([[int main() { return !__builtin_cpu_supports("avx2"); }]] UNIQUANT_HOST_AVX2)
 if(SIMDe_INCLUDE_DIR AND UNIQUANT_HOST_AVX2)
   uniquant_test(emulated_avx512 tensor/emulated_avx512_test.cpp
-    FLAGS -mavx2 -mfma -mf16c -Wno-psabi -Wno-ignored-attributes -Wno-keyword-macro)
+    FLAGS -mavx2 -mfma -mf16c -Wno-psabi -Wno-ignored-attributes -Wno-keyword-macro
+    -Wno-unused-parameter)
 endif()
 
 # A misused format does not compile, and says why.
@@ -48,13 +50,14 @@ add_test(NAME misuse COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --ta
 set_tests_properties(misuse PROPERTIES PASS_REGULAR_EXPRESSION
   "2 to 8 bits.*positive even number.*scales are uniquant::bfloat16.*an input is an Eigen")
 
-foreach(component model tensorflow)
-  if(TARGET uniquant::${component})
-    # Unoptimized, they build in half the time. The command's tests run the same code optimized.
-    uniquant_test(${component} model/${component}_test.cpp LINKS uniquant::${component} FLAGS -O0)
-    target_compile_definitions(test_${component} PRIVATE UNIQUANT_ROOT="${PROJECT_SOURCE_DIR}")
-  endif()
-endforeach()
+if(TARGET uniquant::model)
+  # Unoptimized and as one source, they build in a fifth of the time. The command's tests run the
+  # same code optimized.
+  uniquant_test(model "model/model_test.cpp;model/tensorflow_test.cpp;model/layers_test.cpp"
+    LINKS uniquant::model FLAGS -O0)
+  set_target_properties(test_model PROPERTIES UNITY_BUILD ON)
+  target_compile_definitions(test_model PRIVATE UNIQUANT_ROOT="${PROJECT_SOURCE_DIR}")
+endif()
 
 if(TARGET uniquant::xgboost)
   # With the flags that do the most harm, since its bytes must not depend on any.
@@ -68,6 +71,9 @@ function(uniquant_pytest name pytest)
     add_test(NAME ${name} COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/${name})
     set(environment UNIQUANT=$<TARGET_FILE:uniquant_cli> PYTHONDONTWRITEBYTECODE=1
       UNIQUANT_PROBE=$<TARGET_FILE:calibration_probe> UNIQUANT_TORCH=${PROJECT_BINARY_DIR}/torch/bin/python)
+    if(TARGET example_classify)
+      list(APPEND environment UNIQUANT_CLASSIFY=$<TARGET_FILE:example_classify>)
+    endif()
     if(TARGET uniquant_simulated)
       list(APPEND environment UNIQUANT_SIMULATED=$<TARGET_FILE:uniquant_simulated>
         UNIQUANT_WITHOUT_CUDA=$<TARGET_FILE:uniquant_without_cuda>)

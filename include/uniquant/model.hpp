@@ -15,6 +15,7 @@
 #include "uniquant/adapters/tf_checkpoint.hpp"
 #include "uniquant/adapters/uni_quant.hpp"
 #include "uniquant/adapters/xgboost.hpp"
+#include "uniquant/model/embedding.hpp"
 #include "uniquant/model/formats.hpp"
 #include "uniquant/quantize.hpp"
 

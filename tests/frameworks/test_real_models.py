@@ -1,6 +1,9 @@
 """Trained models that were saved by other people's programs, and the example."""
 
 import gzip
+import os
+import runpy
+import subprocess
 import zipfile
 from pathlib import Path
 
@@ -9,17 +12,22 @@ import keras
 import numpy as np
 import pytest
 import tf_keras
+from safetensors.numpy import save_file
 from weights import load_both, open_weights, round_trip
 
 DATA = Path("/usr/share/datasets/fashion-mnist")
 
 
-def compare_on_fashion(original, restored):
-    """The points of accuracy lost, and the percentage of images with the same answer."""
+def fashion():
     images = gzip.decompress((DATA / "t10k-images-idx3-ubyte.gz").read_bytes())
     labels = gzip.decompress((DATA / "t10k-labels-idx1-ubyte.gz").read_bytes())
     x = np.frombuffer(images, np.uint8, offset=16).reshape(-1, 28, 28).astype(np.float32)
-    y = np.frombuffer(labels, np.uint8, offset=8)
+    return x, np.frombuffer(labels, np.uint8, offset=8)
+
+
+def compare_on_fashion(original, restored):
+    """The points of accuracy lost, and the percentage of images with the same answer."""
+    x, y = fashion()
     a, b = (model.predict(x, batch_size=250, verbose=0).argmax(1) for model in (original, restored))
     before, after, agreement = (100 * np.mean(same) for same in (a == y, b == y, a == b))
     print(f"accuracy {before:.2f}% to {after:.2f}%, agreement {agreement:.2f}%")
@@ -45,6 +53,23 @@ def test_example(cli, root):
     lost, agreement = compare_on_fashion(*load_both(keras, source, "restored.keras"))
     assert lost <= 0.5
     assert agreement >= 97
+
+
+@pytest.mark.parametrize("options", [(), ("--quant-size", "3"), ("--precision", "INT8"), None])
+def test_example_in_plain_cpp(cli, root, options):
+    source = root / "examples/fashion.keras"
+    x, y = fashion()
+    if options is None:
+        collect = runpy.run_path(str(root / "examples/collect_activations.py"))["collect"]
+        save_file(collect(keras.saving.load_model(source), x[:500]), "inputs.safetensors")
+        options = ("--calibration-data", "inputs.safetensors")
+    cli("quantize", source, "-o", "net.uniq", *options)
+    cli("dequantize", "net.uniq", "-o", "restored.keras")
+    predicted = keras.saving.load_model("restored.keras").predict(x, batch_size=500, verbose=0)
+    expected = 100 * np.mean(predicted.argmax(1) == y)
+    printed = subprocess.check_output([os.environ["UNIQUANT_CLASSIFY"], "net.uniq"], text=True)
+    print(f"Keras: {expected:.2f}%. {printed}")
+    assert abs(float(printed.split()[1].rstrip("%")) - expected) <= 0.2
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,13 @@ inline void check_kernels(const Case& sample, const Arrays& wanted,
         streaming};
     REQUIRE(uq::detail::run_tiles<uq::detail::Dequantizer>(job, workers));
     REQUIRE((got.decoded == wanted.decoded));
+
+    if (streaming) continue;
+    const std::size_t first = layout.size() / 3;
+    Bytes part((layout.size() - first) / (literal ? 1 : 2) * size_of(type));
+    const uq::detail::Sink sink{part.data(), type, part.size() / size_of(type)};
+    REQUIRE(uq::detail::Dequantizer(job).run_part(first, sink));
+    REQUIRE(std::equal(part.begin(), part.end(), &wanted.decoded[first * size_of(type)]));
   }
 }
 

@@ -1,6 +1,7 @@
 // The AVX-512 kernels on SIMDe's emulation of the intrinsics, for machines that have only AVX2.
 
 #include "support/parity.hpp"
+#include "support/products.hpp"
 #include "support/trellis.hpp"
 #include "uniquant/calibration.hpp"
 
@@ -9,12 +10,13 @@
 
 // clang-format off
 namespace uniquant::detail::emulated {
+#define asm(...)  // no register holds an emulated vector
 #include "uniquant/cpu/simd/avx512.inl"
 #include "uniquant/cpu/kernels/all.inl"
-#define asm(...)  // no register holds an emulated vector
 #include "uniquant/cpu/kernels/calibrate.inl"
-#undef asm
+#include "uniquant/cpu/kernels/linear/all.inl"
 #include "uniquant/cpu/kernels/trellis.inl"
+#undef asm
 }  // namespace uniquant::detail::emulated
 // clang-format on
 
@@ -48,6 +50,35 @@ TEST_CASE("emulated AVX-512 kernels find NaN, and measure errors") {
     const float saved = std::exchange(value, std::numeric_limits<float>::quiet_NaN());
     CHECK_FALSE(run(emulated::kernels<QuantizeKernels, Q4>, source(values), packed, Workers(1)));
     value = saved;
+  }
+}
+
+namespace {
+
+/// SIMDe's VNNI, on the vectors of the emulated AVX-512 or of the real AVX2.
+template <class Ints>
+struct EmulatedVnni {
+  static constexpr bool takes_bytes = true;
+
+  static Ints of(Ints codes, Ints four) { return add(Ints{}, codes, four); }
+  static Ints add(Ints sums, Ints codes, Ints four) {
+    if constexpr (sizeof(Ints) == 32) {
+      return Ints(simde_mm256_dpbusd_epi32(__m256i(sums), __m256i(codes), __m256i(four)));
+    } else {
+      return Ints(simde_mm512_dpbusd_epi32(__m512i(sums), __m512i(codes), __m512i(four)));
+    }
+  }
+  static Ints total(Ints sums) { return sums; }
+};
+
+}  // namespace
+
+TEST_CASE("emulated VNNI kernels multiply within the bound") {
+  using namespace uq::detail;
+  for (const auto& kernels : {emulated::linear_kernels<EmulatedVnni<emulated::Ints>>,
+                              avx2::linear_kernels<EmulatedVnni<avx2::Ints>>}) {
+    test::check_random_products(kernels, 100);
+    test::check_extreme_codes(kernels);
   }
 }
 

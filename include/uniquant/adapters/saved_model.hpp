@@ -2,8 +2,6 @@
 
 /// TensorFlow SavedModels. The variables are quantized; the graph and the assets are carried.
 
-#include <sys/mman.h>
-
 #include <array>
 #include <cstdint>
 #include <memory>
@@ -11,6 +9,7 @@
 
 #include "uniquant/adapters/tensorflow/restore.hpp"
 #include "uniquant/adapters/tensorflow/split.hpp"
+#include "uniquant/io/mapping.hpp"
 
 namespace uniquant::detail::tensorflow {
 
@@ -22,13 +21,7 @@ inline constexpr const char* fingerprint_name = "fingerprint.pb";
 
 /// The bytes of the Const nodes in a SavedModel's graphs and their functions.
 inline std::uint64_t constant_bytes(const Region& file) {
-  if (file.size == 0) return 0;
-  // Mapped, so that the constants themselves are never read.
-  void* const address =
-      ::mmap(nullptr, file.size, PROT_READ, MAP_PRIVATE, file.file->descriptor(), 0);
-  if (address == MAP_FAILED) throw system_error(file.file->path(), "read");
-  const auto unmap = [&](void* mapped) { ::munmap(mapped, file.size); };
-  const std::unique_ptr<void, decltype(unmap)> mapping(address, unmap);
+  const Mapping mapping(file);  // so that the constants themselves are never read
   std::uint64_t size = 0;
   const auto add_node = [&](std::string_view node) {
     if (bytes_in(node, 2) == "Const") {
@@ -39,7 +32,7 @@ inline std::uint64_t constant_bytes(const Region& file) {
   };
   try {
     parsing([&] {
-      for_field({static_cast<const char*>(address), file.size}, 2, [&](std::string_view meta) {
+      for_field(text_of(mapping.bytes()), 2, [&](std::string_view meta) {
         const std::string_view graph = bytes_in(meta, 2);
         for_field(graph, 1, add_node);
         for_field(bytes_in(graph, 2), 1,

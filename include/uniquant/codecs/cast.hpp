@@ -9,7 +9,7 @@
 namespace uniquant::detail {
 
 /// The elements, rounded to a narrower floating-point type.
-class CastCodec final : public Codec {
+class CastCodec final : public ElementwiseCodec {
  public:
   static constexpr std::string_view id = "cast";
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string_view>
 
@@ -77,6 +78,26 @@ class Codec {
   virtual void decode(Run run, ByteSpan chunk, std::optional<ScalarType> type,
                       const DequantizeOptions& options, const Device& device,
                       std::uint8_t* elements) const = 0;
+
+  /// The same for a part of the run. Codecs that can, decode no other elements.
+  virtual void decode_part(Run run, ByteSpan chunk, Run part, ScalarType type,
+                           const DequantizeOptions& options, std::uint8_t* elements) const {
+    Buffer whole(run.count * size_of(type));
+    decode(run, chunk, type, options, Device(), whole.data());
+    std::memcpy(elements, whole.data() + (part.first - run.first) * size_of(type),
+                part.count * size_of(type));
+  }
+};
+
+/// A codec in which each element has the same number of bytes to itself.
+class ElementwiseCodec : public Codec {
+ public:
+  void decode_part(Run run, ByteSpan chunk, Run part, ScalarType type,
+                   const DequantizeOptions& options, std::uint8_t* elements) const final {
+    const std::size_t size = chunk.size() / run.count;
+    decode(part, chunk.subspan((part.first - run.first) * size, part.count * size), type, options,
+           Device(), elements);
+  }
 };
 
 }  // namespace uniquant::detail

@@ -10,7 +10,7 @@
 namespace uniquant::detail {
 
 /// The elements as they are.
-class ExactCodec final : public Codec {
+class ExactCodec final : public ElementwiseCodec {
  public:
   static constexpr std::string_view id = "exact";
 

@@ -101,10 +101,9 @@ class PackCodec final : public Codec {
               const DequantizeOptions& options, const Device& device,
               std::uint8_t* elements) const override {
     const Parts parts = parts_of(run);
-    std::vector<std::uint8_t> zero_points(parts.zero_point_count);
+    Buffer zero_points(parts.zero_point_count);
     unpack_zero_points(parts, chunk, zero_points.data());
-    const Packed<const std::uint8_t> packed{format_, parts.layout, chunk.data() + parts.codes,
-                                            chunk.data(), zero_points.data()};
+    const Packed<const std::uint8_t> packed = packed_in(parts, chunk, zero_points);
     const Sink sink{elements, type.value_or(type_), run.count};
     if (Accelerator* const accelerator = device.accelerator_for(sink.type)) {
       accelerator->dequantize(packed, elements, sink.type, options.literal, options.balanced);
@@ -112,6 +111,27 @@ class PackCodec final : public Codec {
       detail::run(kernels_for<DequantizeKernels>(format_, options.isa), packed, sink,
                   options.literal, options.balanced, Workers(1));
     }
+  }
+
+  void decode_part(Run run, ByteSpan chunk, Run part, ScalarType type,
+                   const DequantizeOptions& options, std::uint8_t* elements) const override {
+    const Parts parts = parts_of(run);
+    const std::size_t first = part.first - run.first;
+    Buffer zero_points(parts.zero_point_count);
+    if (parts.zero_point_count != 0) {
+      const std::size_t inner = layout_.inner;
+      unpack_zero_points(parts, chunk, zero_points.data(),
+                         parts.layout.pack_of(first) / inner * inner,
+                         (parts.layout.pack_of(first + part.count - 1) / inner + 1) * inner);
+    }
+    const DefaultFloatEnvironment environment;
+    const DequantizeJob job{kernels_for<DequantizeKernels>(format_, options.isa),
+                            packed_in(parts, chunk, zero_points),
+                            {},
+                            options.literal,
+                            options.balanced,
+                            false};
+    if (!Dequantizer(job).run_part(first, {elements, type, part.count})) throw_damaged_scale();
   }
 
   [[nodiscard]] Quantized<FormatSpec> make_whole() const {
@@ -178,8 +198,14 @@ class PackCodec final : public Codec {
             codes + packed_size(run.count, format_.bits)};
   }
 
-  void unpack_zero_points(const Parts& parts, ByteSpan chunk, std::uint8_t* to) const {
-    for (std::size_t i = 0; i < parts.zero_point_count; ++i) {
+  [[nodiscard]] Packed<const std::uint8_t> packed_in(const Parts& parts, ByteSpan chunk,
+                                                     const Buffer& zero_points) const {
+    return {format_, parts.layout, chunk.data() + parts.codes, chunk.data(), zero_points.data()};
+  }
+
+  void unpack_zero_points(const Parts& parts, ByteSpan chunk, std::uint8_t* to,
+                          std::size_t first = 0, std::size_t end = SIZE_MAX) const {
+    for (std::size_t i = first; i < std::min(end, parts.zero_point_count); ++i) {
       to[i] =
           static_cast<std::uint8_t>(scalar::read_field(&chunk[parts.zero_points], i, format_.bits));
     }

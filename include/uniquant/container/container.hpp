@@ -30,6 +30,8 @@ inline bool is_container(const Region& file) {
 /// An open .uniq file with a checked manifest. Threads may share it.
 class Container {
  public:
+  explicit Container(const Region& file) : Container(file, file) {}
+
   /// `content` is what is read: the file itself, or what it has been migrated to.
   Container(Region file, Region content) : file_(std::move(file)), content_(std::move(content)) {
     if (!is_zip(content_)) throw not_uniq();
@@ -60,12 +62,31 @@ class Container {
     return *found;
   }
 
+  [[nodiscard]] const Region& payload() const noexcept { return payload_; }
+
+  void check(const StoredTensor& tensor, const Chunk& chunk, ByteSpan bytes) const {
+    if (checksum(bytes) != chunk.checksum) throw damaged(tensor, "its checksum is wrong");
+  }
+
   /// Reads a chunk and checks it.
   void read(const StoredTensor& tensor, const Chunk& chunk, Buffer& bytes) const {
     payload_.part(chunk.offset, chunk.size).read(bytes);
-    if (checksum(bytes.span()) != chunk.checksum) {
-      throw damaged(tensor, "its checksum is wrong");
-    }
+    check(tensor, chunk, bytes.span());
+  }
+
+  /// Decodes what a checked chunk holds of `wanted`, into its place among those `elements`.
+  void decode_part(const StoredTensor& tensor, const Chunk& chunk, ByteSpan bytes, Run wanted,
+                   ScalarType type, const DequantizeOptions& options,
+                   std::uint8_t* elements) const {
+    const Run run = chunk.run;
+    const std::size_t first = std::max(run.first, wanted.first);
+    const Run part{first, std::min(run.first + run.count, wanted.first + wanted.count) - first};
+    std::uint8_t* const to = elements + (first - wanted.first) * size_of(type);
+    naming(tensor, [&] {
+      if (part.count < run.count)
+        return tensor.codec->decode_part(run, bytes, part, type, options, to);
+      tensor.codec->decode(run, bytes, type, options, Device(), to);
+    });
   }
 
   /// Reads a chunk into `bytes`, checks it, and decodes it. See Codec::decode.
@@ -80,6 +101,12 @@ class Container {
   void use(const StoredTensor& tensor, const Chunk& chunk, Buffer& bytes,
            const std::function<void()>& action) const {
     read(tensor, chunk, bytes);
+    naming(tensor, action);
+  }
+
+ private:
+  template <std::invocable Action>
+  void naming(const StoredTensor& tensor, const Action& action) const {
     try {
       action();
     } catch (const OptionError& error) {
@@ -91,7 +118,6 @@ class Container {
     }
   }
 
- private:
   [[nodiscard]] FileError damaged(const StoredTensor& tensor, const char* problem) const {
     return file_error(path(), "the tensor ", quote(tensor.info.label()), " is damaged: ", problem,
                       "; copy or quantize the model again");

@@ -2,9 +2,11 @@
 
 // quant.json, as docs/container.md specifies it, and writing it.
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -46,6 +48,16 @@ struct StoredTensor {
     std::uint64_t size = tables_size;
     for (const Chunk& chunk : chunks) size += chunk.size;
     return same_as ? 0 : size;
+  }
+
+  /// Those that hold some of a run, which is not empty.
+  [[nodiscard]] std::span<const Chunk> chunks_of(Run run) const {
+    const auto holding = [&](std::size_t index) {
+      return std::partition_point(chunks.begin(), chunks.end(), [&](const Chunk& chunk) {
+        return chunk.run.first + chunk.run.count <= index;
+      });
+    };
+    return {holding(run.first), holding(run.first + run.count - 1) + 1};
   }
 
   /// For a tensor whose codec is set.

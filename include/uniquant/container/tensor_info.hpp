@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "uniquant/io/ordering.hpp"
-#include "uniquant/value/range.hpp"
+#include "uniquant/value/activations.hpp"
 #include "uniquant/value/scalar_type.hpp"
 
 namespace uniquant {
@@ -88,18 +88,6 @@ struct TensorInfo {
     return dtype.starts_with("int") || dtype.starts_with("uint");
   }
 };
-
-/// How the input of a kernel is to be quantized when the model runs.
-struct Activations {
-  enum class Kind : std::uint8_t { Float, RunTime, Calibrated };
-
-  Kind kind = Kind::Float;
-  Range range{};  ///< If it is calibrated.
-};
-
-[[nodiscard]] constexpr std::string_view name_of(Activations::Kind kind) noexcept {
-  return std::array{"float", "run-time", "calibrated"}[static_cast<std::size_t>(kind)];
-}
 
 namespace detail {
 

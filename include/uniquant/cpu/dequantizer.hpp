@@ -22,7 +22,8 @@ struct DequantizeJob {
 /// One thread's walk over tiles: load the scales, unpack the codes, decode them.
 class Dequantizer {
  public:
-  explicit Dequantizer(const DequantizeJob& job) noexcept : job_(job), kernels_(job.kernels) {}
+  explicit Dequantizer(const DequantizeJob& job) noexcept
+      : job_(job), kernels_(job.kernels), sink_(job.sink), codes_(job.kernels, job.packed) {}
 
   /// False at the first tile with a scale that is not finite.
   [[gnu::noinline]] bool run(std::size_t first_tile, std::size_t end_tile) noexcept {
@@ -36,6 +37,28 @@ class Dequantizer {
       valid = tiling.is_strided() ? dequantize(tiling.panel(tile)) : dequantize(tiling.strip(tile));
     }
     if (job_.streaming) kernels_.finish_streaming();
+    return valid;
+  }
+
+  /// Decodes `sink.line` elements from `first` on, and reads no others' codes.
+  [[gnu::noinline]] bool run_part(std::size_t first, const Sink& sink) noexcept {
+    const Tiling& tiling = job_.tiling;
+    sink_ = sink;
+    sink_start_ = first;
+    own_end_ = first + sink.line;
+    bool valid = true;
+    while (valid && first < own_end_) {
+      const std::size_t pack = job_.packed.layout.pack_of(first);
+      if (tiling.is_strided()) {
+        const Panel panel = tiling.panel_from(first, pack, own_end_);
+        valid = dequantize(panel);
+        first += panel.values.width;
+      } else {
+        const Strip strip = tiling.strip_from(first, pack, own_end_);
+        valid = dequantize(strip);
+        first += strip.values.width;
+      }
+    }
     return valid;
   }
 
@@ -66,17 +89,18 @@ class Dequantizer {
 
   /// `offsets` is the bitwise or of where the band's runs start and end.
   void decode(const Band& band, std::size_t offsets) noexcept {
-    const Sink& sink = job_.sink;
+    const Sink& sink = sink_;
+    const Band placed{band.first - sink_start_, band.width, band.rows, band.pitch};
     const bool whole_vectors = (offsets & (kernels_.lanes - 1)) == 0;
     if (job_.streaming) prefetch_codes(job_.packed.codes, band, format().bits);
     const ConstRows codes = codes_are_bytes(format()) && whole_vectors
                                 ? ConstRows{job_.packed.codes + band.first, band.pitch}
-                                : read_codes(band);
+                                : codes_.read(band);
     const bool has_room = band.first + band.width + kernels_.lanes <= own_end_;
     const bool in_place = sink.type == ScalarType::Float32 && (whole_vectors || has_room) &&
-                          !decoders_.may_overflow && sink.holds(band, 0);
+                          !decoders_.may_overflow && sink.holds(placed, 0);
     const MutableRows values = in_place
-                                   ? MutableRows{sink.address(band.first), sink.row_bytes(band)}
+                                   ? MutableRows{sink.address(placed.first), sink.row_bytes(band)}
                                    : MutableRows{values_.bytes(), band.width * sizeof(float)};
     const bool streamed = job_.streaming && in_place && whole_vectors &&
                           (reinterpret_cast<std::uintptr_t>(values.data) | values.stride) % 16 == 0;
@@ -85,14 +109,14 @@ class Dequantizer {
     } else {
       kernels_.decode_packs(decoders_, codes[0], bounds_, streamed, values[0]);
     }
-    if (!in_place) write_values(band);
+    if (!in_place) write_values(placed);
   }
 
   /// Converts the staged values into their place.
   void write_values(const Band& band) noexcept {
-    const ScalarType type = job_.sink.type;
+    const ScalarType type = sink_.type;
     const bool as_they_are = type == ScalarType::Float32 && !decoders_.may_overflow;
-    job_.sink.for_each_run(band, [&](std::uint8_t* to, std::size_t count, std::size_t offset) {
+    sink_.for_each_run(band, [&](std::uint8_t* to, std::size_t count, std::size_t offset) {
       const std::uint8_t* const floats = values_.bytes() + offset * sizeof(float);
       if (!as_they_are) {
         kernels_.narrow(type, values_.data() + offset, count, to);
@@ -104,34 +128,17 @@ class Dequantizer {
     });
   }
 
-  /// Unpacks a band's codes to the stage.
-  ConstRows read_codes(const Band& band) noexcept {
-    const Band runs = band.joined();
-    for (std::size_t row = 0; row < runs.rows; ++row) {
-      const CodeRun run(format().bits, runs.first + row * runs.pitch, runs.width);
-      const std::size_t count = run.lead + runs.width;
-      const std::uint8_t* const from = job_.packed.codes + run.first_byte;
-      std::uint8_t* const to = codes_.data() + row * runs.width;
-      if (!run.exact) std::memcpy(dense_.data(), from, packed_size(count, format().bits));
-      // The codes that lead the run land on the end of the row before, which is put back.
-      std::uint64_t previous = 0;
-      if (run.lead != 0) std::memcpy(&previous, to - sizeof previous, sizeof previous);
-      kernels_.unpack_codes(format(), run.exact ? from : dense_.data(), count, to - run.lead);
-      if (run.lead != 0) std::memcpy(to - sizeof previous, &previous, sizeof previous);
-    }
-    return {codes_.data(), band.width};
-  }
-
   [[nodiscard]] const FormatSpec& format() const noexcept { return job_.packed.format; }
 
   const DequantizeJob& job_;
   const DequantizeKernels& kernels_;
+  Sink sink_;
+  std::size_t sink_start_ = 0;  ///< The element that goes first in the sink.
   /// A vector may run over the end of a strip up to here, since later strips replace those values.
   std::size_t own_end_ = 0;
   Bounds bounds_;
   Decoders decoders_;
-  CodeStage dense_;
-  CodeStage codes_;
+  CodeReader codes_;
   ValueStage values_;
 };
 

@@ -3,15 +3,11 @@
 #include <algorithm>
 #include <atomic>
 #include <concepts>
-#include <condition_variable>
 #include <cstddef>
-#include <exception>
-#include <memory>
-#include <mutex>
 #include <thread>
-#include <utility>
 
 #include "uniquant/cpu/eigen.hpp"
+#include "uniquant/cpu/task_queue.hpp"
 #include "uniquant/error.hpp"
 
 namespace uniquant::detail {
@@ -53,12 +49,17 @@ class Workers {
     return fewer;
   }
 
+  /// Starts the threads now, after which `for_each` allocates nothing.
+  void start() const {
+    if (count_ > 1) static_cast<void>(pool());
+  }
+
   /// Calls task(0) to task(tasks - 1), started in that order. After an exception no more tasks
   /// start, and it is thrown here once the others have ended.
   template <std::invocable<std::size_t> Task>
   void for_each(std::size_t tasks, const Task& task) const {
-    run(tasks, &task,
-        [](const void* erased, std::size_t i) { (*static_cast<const Task*>(erased))(i); });
+    run({tasks, &task,
+         [](const void* erased, std::size_t i) { (*static_cast<const Task*>(erased))(i); }});
   }
 
   /// Calls task(i, tool) instead, with a tool that `make` has made for that thread.
@@ -72,55 +73,17 @@ class Workers {
   }
 
  private:
-  using Call = void (*)(const void* task, std::size_t);
-
-  struct Queue {
-    const void* task = nullptr;
-    Call call = nullptr;
-    std::size_t tasks = 0;
-    std::atomic<std::size_t> next = 0;
-    std::mutex mutex;
-    std::condition_variable idle;
-    std::size_t active = 0;
-    std::exception_ptr error;
-
-    void drain() noexcept {
-      std::unique_lock lock(mutex);
-      ++active;
-      lock.unlock();
-      std::exception_ptr failure;
-      try {
-        for (std::size_t i = next++; i < tasks; i = next++) call(task, i);
-      } catch (...) {
-        next = tasks;
-        failure = std::current_exception();
-      }
-      lock.lock();
-      if (!error) error = std::move(failure);
-      if (--active == 0) idle.notify_all();
+  [[gnu::noinline]] void run(const TaskQueue::Job& job) const {
+    TaskQueue* const queue = count_ > 1 && job.tasks > 1 ? TaskQueue::take() : nullptr;
+    if (queue != nullptr) {
+      const auto helpers = static_cast<std::uint32_t>(std::min(count_, job.tasks) - 1);
+      return queue->run(job, pool(), std::min(helpers, TaskQueue::most_helpers), pool_ == nullptr);
     }
-  };
-
-  [[gnu::noinline]] void run(std::size_t tasks, const void* task, Call call) const {
-    if (count_ > 1 && tasks > 1) return share(tasks, task, call);
-    for (std::size_t i = 0; i < tasks; ++i) call(task, i);
+    for (std::size_t i = 0; i < job.tasks; ++i) job.call(job.task, i);
   }
 
-  // The caller waits only for helpers that have started, so a busy pool, a call from one of its
-  // threads or a fork cannot block it.
-  [[gnu::cold]] void share(std::size_t tasks, const void* task, Call call) const {
-    const auto queue = std::make_shared<Queue>();
-    queue->task = task;
-    queue->call = call;
-    queue->tasks = tasks;
-    Eigen::ThreadPoolInterface& pool = pool_ != nullptr ? *pool_ : shared_pool();
-    for (std::size_t i = 1; i < std::min(count_, tasks); ++i) {
-      pool.Schedule([queue] { queue->drain(); });
-    }
-    queue->drain();
-    std::unique_lock lock(queue->mutex);
-    queue->idle.wait(lock, [&] { return queue->active == 0; });
-    if (queue->error) std::rethrow_exception(std::exchange(queue->error, nullptr));
+  [[nodiscard]] Eigen::ThreadPoolInterface& pool() const {
+    return pool_ != nullptr ? *pool_ : shared_pool();
   }
 
   std::size_t count_;

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "uniquant/cpu/kernels.hpp"
 
@@ -73,6 +74,37 @@ struct CodeRun {
   bool exact;        ///< Whether the kernels touch its own bytes and no others.
   std::size_t lead;  ///< The codes that it was extended by.
   std::size_t first_byte;
+};
+
+/// Unpacks codes to signed bytes.
+class CodeReader {
+ public:
+  CodeReader(const DequantizeKernels& kernels, const Packed<const std::uint8_t>& packed) noexcept
+      : kernels_(kernels), packed_(packed) {}
+
+  /// A band that fits the stage, valid until the next call.
+  ConstRows read(const Band& band) noexcept {
+    const Band runs = band.joined();
+    for (std::size_t row = 0; row < runs.rows; ++row) {
+      const CodeRun run(packed_.format.bits, runs.first + row * runs.pitch, runs.width);
+      const std::size_t count = run.lead + runs.width;
+      const std::uint8_t* const from = packed_.codes + run.first_byte;
+      std::uint8_t* const to = codes_.data() + row * runs.width;
+      if (!run.exact) std::memcpy(dense_.data(), from, packed_size(count, packed_.format.bits));
+      // The codes that lead the run land on the end of the row before, which is put back.
+      std::uint64_t previous = 0;
+      if (run.lead != 0) std::memcpy(&previous, to - sizeof previous, sizeof previous);
+      kernels_.unpack_codes(packed_.format, run.exact ? from : dense_.data(), count, to - run.lead);
+      if (run.lead != 0) std::memcpy(to - sizeof previous, &previous, sizeof previous);
+    }
+    return {codes_.data(), band.width};
+  }
+
+ private:
+  const DequantizeKernels& kernels_;
+  const Packed<const std::uint8_t>& packed_;
+  CodeStage dense_;
+  CodeStage codes_;
 };
 
 }  // namespace uniquant::detail

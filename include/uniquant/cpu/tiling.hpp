@@ -112,6 +112,21 @@ class Tiling {
     return {{first, std::min(tuning::stage_values, end - first)}, pack, 1};
   }
 
+  /// The first strip of the elements [first, end), of which the first is in `pack`.
+  [[nodiscard]] constexpr Strip strip_from(std::size_t first, std::size_t pack,
+                                           std::size_t end) const noexcept {
+    const std::size_t most = first == start_of(pack) ? strip_packs_ : 1;
+    const std::size_t packs = std::min(most, ceil_div(end - first, pack_size_));
+    end = std::min({end, start_of(pack + packs), first + tuning::stage_values});
+    return {{first, end - first}, pack, packs};
+  }
+
+  /// The same for strided packs: a part of one row.
+  [[nodiscard]] constexpr Panel panel_from(std::size_t first, std::size_t pack,
+                                           std::size_t end) const noexcept {
+    return {{first, std::min({end - first, inner_ - first % inner_, tuning::panel_width})}, pack};
+  }
+
   /// Makes `bounds`, which may be those of an earlier strip, describe this one.
   [[gnu::noinline]] constexpr void update(Bounds& bounds, const Strip& strip) const noexcept {
     const bool full = strip.values.width == strip.packs * pack_size_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 
 // Sizes that affect speed and never results. Measured on an AMD EPYC (Zen 3) with AVX2.
@@ -28,7 +29,19 @@ inline constexpr std::size_t read_prefetch_bytes = 256;
 /// What a thread takes at a time: about 40 us of work, several times the cost of waking it.
 inline constexpr std::size_t task_values = std::size_t{1} << 18;
 
+/// How long a thread polls before it sleeps: the gap between the layers of a network.
+inline constexpr std::chrono::microseconds polling_time{200};
+
 /// Outputs from this size bypass the cache, which saves reading each line before it is written.
 inline constexpr std::size_t streaming_bytes = std::size_t{24} << 20;
+
+/// Activations that a thread of a product holds on its stack.
+inline constexpr std::size_t staged_activation_bytes = 40 << 10;
+
+/// How far ahead of a product its weights are prefetched. From memory, 1 KiB loses 15% at 8 bits.
+inline constexpr std::size_t panel_prefetch_bytes = 3072;
+
+/// The multiplications for which a product takes another thread: about 3 us.
+inline constexpr std::size_t task_products = std::size_t{1} << 18;
 
 }  // namespace uniquant::detail::tuning

@@ -49,9 +49,10 @@ class ModelFormats {
     if (detail::is_lfs_pointer(file)) throw detail::file_error(path, detail::lfs_advice);
     for (const detail::Adapter& adapter : adapters_) {
       if (adapter.migrate == nullptr) continue;
-      if (const auto content = adapter.migrate(file)) return {{file, *content}, options};
+      if (const auto content = adapter.migrate(file))
+        return {detail::Container(file, *content), options};
     }
-    return {{file, file}, options};
+    return {detail::Container(file), options};
   }
 
   // NOLINTNEXTLINE(modernize-use-nodiscard): it is called for the file

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstring>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -9,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "uniquant/model/layers.hpp"
 #include "uniquant/model/paths.hpp"
 #include "uniquant/model/report.hpp"
 #include "uniquant/model/restorer.hpp"
@@ -21,6 +21,10 @@ namespace uniquant {
 /// A tensor is named by its `name` ("layers/dense/vars/0") or its `label()` ("classifier/kernel").
 class Model {
  public:
+  /// Needs no adapter, and so cannot open the files of Uni-Quant, as `dequantize` does.
+  explicit Model(const std::filesystem::path& path, const DequantizeOptions& options = {})
+      : Model(detail::Container(detail::Region::open(path)), options) {}
+
   [[nodiscard]] const Report& report() const noexcept { return state_->report; }
   [[nodiscard]] const std::vector<TensorReport>& tensors() const noexcept {
     return report().tensors;
@@ -41,16 +45,20 @@ class Model {
   template <detail::ScalarRange Range>
   void read(std::string_view name, Range&& values, std::size_t first = 0) const {
     using T = std::ranges::range_value_t<Range>;
-    T* const data = std::ranges::data(values);
-    decode(stored(name), {first, std::ranges::size(values)}, scalar_type_of<T>,
-           reinterpret_cast<std::uint8_t*>(data));
+    decode(stored(name), {first, std::ranges::size(values)}, scalar_type_of<T>, options_,
+           std::ranges::data(values));
   }
 
   /// A tensor in its own `dtype`, as a restored model holds it.
   [[nodiscard]] std::vector<std::uint8_t> bytes(std::string_view name) const {
     const detail::StoredTensor& source = stored(name);
     std::vector<std::uint8_t> result(source.info.size_bytes());
-    decode(source, {0, source.info.count()}, std::nullopt, result.data());
+    workers_.for_each(source.chunks.size(), [&](std::size_t i) {
+      const detail::Chunk& chunk = source.chunks[i];
+      detail::Buffer encoded;
+      state_->container.decode(source, chunk, std::nullopt, options_, Device(), encoded,
+                               result.data() + chunk.run.first * source.info.element_size);
+    });
     return result;
   }
 
@@ -81,6 +89,8 @@ class Model {
   [[nodiscard]] const std::filesystem::path& saved_path() const noexcept { return saved_path_; }
 
  private:
+  friend class Embedding;
+  friend class Linear;
   friend class ModelFormats;
 
   Model(detail::Container container, const DequantizeOptions& options)
@@ -96,6 +106,7 @@ class Model {
       for (std::size_t i = 0; i < report.tensors.size(); ++i) {
         names.emplace(report.tensors[i].name, i);
         labels.emplace(report.tensors[i].label(), i);
+        if (report.tensors[i].role != Role::Optimizer) layers.emplace(report.tensors[i].layer, i);
       }
     }
 
@@ -103,16 +114,17 @@ class Model {
     Report report;
     std::map<std::string_view, std::size_t> names;
     std::multimap<std::string, std::size_t, std::less<>> labels;
+    std::multimap<std::string_view, std::size_t> layers;
   };
 
-  [[nodiscard]] std::size_t find(std::string_view name) const {
+  [[nodiscard]] std::size_t find(std::string_view name, const char* what = "tensor ") const {
     if (const auto found = state_->names.find(name); found != state_->names.end()) {
       return found->second;
     }
     const std::size_t matches = state_->labels.count(name);
     if (matches == 1) return state_->labels.find(name)->second;
     throw OptionError(printable(report().output.string()),
-                      matches == 0 ? " has no tensor " : " has several tensors ",
+                      matches == 0 ? " has no " : " has several ", matches == 0 ? what : "tensors ",
                       detail::quote(name), "; tensors() lists their names");
   }
 
@@ -120,35 +132,54 @@ class Model {
     return state_->container.manifest().tensors[find(name)];
   }
 
-  void decode(const detail::StoredTensor& source, detail::Run wanted,
-              std::optional<ScalarType> type, std::uint8_t* elements) const {
+  void decode(const detail::StoredTensor& source, detail::Run wanted, ScalarType type,
+              const DequantizeOptions& options, void* elements) const {
     const std::size_t count = source.info.count();
     if (wanted.first > count || wanted.count > count - wanted.first) {
       throw OptionError("the tensor ", detail::quote(source.info.label()), " has ", count,
                         " elements, too few for ", wanted.count, " from index ", wanted.first);
     }
     if (wanted.count == 0) return;
-    const std::size_t size = type ? size_of(*type) : source.info.element_size;
-    const std::size_t end = wanted.first + wanted.count;
-    const auto chunk_with = [&](std::size_t index) {
-      return std::partition_point(
-          source.chunks.begin(), source.chunks.end(),
-          [&](const detail::Chunk& chunk) { return chunk.run.first + chunk.run.count <= index; });
-    };
-    const std::span chunks(chunk_with(wanted.first), chunk_with(end - 1) + 1);
+    const std::span chunks = source.chunks_of(wanted);
     workers_.for_each(chunks.size(), [&](std::size_t i) {
-      const detail::Run run = chunks[i].run;
-      const std::size_t from = std::max(run.first, wanted.first);
-      const std::size_t overlap = std::min(run.first + run.count, end) - from;
-      std::uint8_t* const to = elements + (from - wanted.first) * size;
       detail::Buffer encoded;
-      detail::Buffer partly_wanted(overlap == run.count ? 0 : run.count * size);
-      state_->container.decode(source, chunks[i], type, options_, Device(), encoded,
-                               overlap == run.count ? to : partly_wanted.data());
-      if (overlap != run.count) {
-        std::memcpy(to, partly_wanted.data() + (from - run.first) * size, overlap * size);
-      }
+      state_->container.read(source, chunks[i], encoded);
+      state_->container.decode_part(source, chunks[i], encoded.span(), wanted, type, options,
+                                    static_cast<std::uint8_t*>(elements));
     });
+  }
+
+  /// What `Linear` computes with: the stored numbers, whatever `literal` and `balanced` say.
+  [[nodiscard]] detail::linear::LayerWeights weights_of(std::string_view name,
+                                                        bool allow_expanding) const {
+    const detail::Manifest& manifest = state_->container.manifest();
+    const auto [matrix, bias] = layer(name);
+    detail::linear::LayerWeights weights{.shape = detail::matrix_shape(*matrix, bias),
+                                         .activations = detail::activations_of(*matrix, manifest)};
+    if (bias != nullptr) {
+      weights.bias.resize(weights.shape.outputs);
+      decode(*bias, {0, weights.bias.size()}, ScalarType::Float32, {}, weights.bias.data());
+    }
+    if (matrix->codec->format()) {
+      weights.codes = quantized(matrix->info.name);
+      return weights;
+    }
+    const std::size_t count = matrix->info.count();
+    weights.float_type = detail::type_to_hold(*matrix, allow_expanding);
+    weights.floats.reset(count * size_of(weights.float_type));
+    decode(*matrix, {0, count}, weights.float_type, {}, weights.floats.data());
+    return weights;
+  }
+
+  /// A layer's matrix and bias, or else the tensor of that name.
+  [[nodiscard]] detail::StoredLayer layer(std::string_view name) const {
+    std::vector<const detail::StoredTensor*> members;
+    const auto [first, last] = state_->layers.equal_range(name);
+    for (auto member = first; member != last; ++member) {
+      members.push_back(&state_->container.manifest().tensors[member->second]);
+    }
+    if (!members.empty()) return detail::layer_of(members);
+    return {&state_->container.manifest().tensors[find(name, "layer or tensor ")]};
   }
 
   std::shared_ptr<State> state_;  ///< Never changed while it is shared.

@@ -141,6 +141,8 @@ struct Storage {
     return writable(q);
   }
 
+  static void assign(QuantizedBase& q, const QuantizedBase& other) { q = other; }
+
   static void clear(QuantizedBase& q) {
     q.clear();
     q.reset(q.description());

@@ -152,6 +152,28 @@ void put_words(std::uint16_t*& to, Ints mask, Ints words) {
   to -= count;
 }
 
+struct ShortProducts {
+  static constexpr bool takes_bytes = false;
+
+  static Ints of(Ints codes, Ints four) {
+    return as<Ints>(_mm256_maddubs_epi16(raw(codes), raw(four)));
+  }
+  static Ints add(Ints sums, Ints codes, Ints four) {
+    sums = as<Ints>(_mm256_add_epi16(raw(sums), raw(of(codes, four))));
+    asm volatile("" : "+x"(sums));  // or GCC puts the additions last, and spills every product
+    return sums;
+  }
+  static Ints total(Ints sums) {
+    return as<Ints>(_mm256_madd_epi16(raw(sums), _mm256_set1_epi16(1)));
+  }
+};
+
+// In assembly, which needs no further target region.
+inline Ints add_byte_products(Ints sums, Ints codes, Ints four) {
+  asm("%{vex%} vpdpbusd {%2, %1, %0|%0, %1, %2}" : "+x"(sums) : "x"(codes), "x"(four));
+  return sums;
+}
+
 // In halves, because allocators promise only 16 bytes of alignment. Memory is the limit either way.
 inline void stream(void* to, Floats values) {
   _mm_stream_ps(static_cast<float*>(to), _mm256_castps256_ps128(values));

@@ -116,6 +116,12 @@ inline void put_words(std::uint16_t*& to, Ints mask, Ints words) {
   to -= count;
 }
 
+// In assembly, which needs no further target region.
+inline Ints add_byte_products(Ints sums, Ints codes, Ints four) {
+  asm("vpdpbusd {%2, %1, %0|%0, %1, %2}" : "+v"(sums) : "v"(codes), "v"(four));
+  return sums;
+}
+
 // In quarters, because allocators promise only 16 bytes of alignment.
 inline void stream(void* to, Floats values) {
   _mm_stream_ps(static_cast<float*>(to), _mm512_castps512_ps128(values));

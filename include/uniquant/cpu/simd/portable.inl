@@ -276,3 +276,28 @@ inline Words split_nibbles(const std::uint8_t* from) {
   map_lanes<std::uint16_t, std::uint8_t, 4>(&split, from, [](int two) { return two | two << 4; });
   return split & 0x0f0f'0f0f'0f0f'0f0f;
 }
+
+/// Sums, in each lane, the products of four unsigned `codes` and `four` signed bytes. These sums
+/// are 16 bits wide until their `total`, which holds eight calls with codes below 16.
+struct ShortProducts {
+  static constexpr bool takes_bytes = false;  ///< Whether codes may be up to 255.
+
+  static Ints of(Ints codes, Ints four) { return add(0, codes, four); }
+
+  static Ints add(Ints sums, Ints codes, Ints four) {
+    using Shorts = std::array<std::int16_t, 2 * lanes>;
+    auto pairs = load<Shorts>(&sums);
+    const auto a = load<Shorts>(&codes);
+    const auto b = load<Shorts>(&four);
+    for (std::size_t i = 0; i < pairs.size(); ++i) {
+      const int low = static_cast<std::int16_t>(b[i] << 8) >> 8;
+      pairs[i] =
+          static_cast<std::int16_t>(pairs[i] + (a[i] & 0xff) * low + (a[i] >> 8) * (b[i] >> 8));
+    }
+    return load<Ints>(&pairs);
+  }
+
+  static Ints total(Ints sums) { return (sums << 16 >> 16) + (sums >> 16); }
+};
+
+using VnniProducts = ShortProducts;

@@ -34,3 +34,12 @@ class SquareSum {
   Doubles low_;
   Doubles high_;
 };
+
+/// Only for a processor that `has_vnni`.
+struct VnniProducts {
+  static constexpr bool takes_bytes = true;
+
+  static Ints of(Ints codes, Ints four) { return add(splat(0), codes, four); }
+  static Ints add(Ints sums, Ints codes, Ints four) { return add_byte_products(sums, codes, four); }
+  static Ints total(Ints sums) { return sums; }
+};
