@@ -6,6 +6,7 @@ option(UNIQUANT_BUILD_CLI "Build the uniquant command" ${PROJECT_IS_TOP_LEVEL})
 option(UNIQUANT_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(UNIQUANT_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(UNIQUANT_CUDA "Use CUDA if it is found" ON)
+option(UNIQUANT_FUZZ "Link the fuzz targets, with clang" OFF)
 option(UNIQUANT_WERROR "Treat warnings in this project's own programs as errors" OFF)
 
 include(cmake/components.cmake)

@@ -1,6 +1,7 @@
 // The uniquant command. See docs/cli.md.
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <atomic>
@@ -27,12 +28,11 @@ constexpr int wrong_call = 2;
 std::atomic<int> caught_signal = 0;
 
 /// Signals cancel through the progress callback, so that temporary files are removed. A second one
-/// ends the program at once.
+/// leaves that a few seconds more.
 void catch_signals() {
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     const auto previous = std::signal(number, [](int caught) {
-      caught_signal = caught;
-      std::signal(caught, SIG_DFL);
+      if (caught_signal.exchange(caught) != 0) ::alarm(5);
     });
     if (previous == SIG_IGN) std::signal(number, SIG_IGN);  // as under nohup
   }

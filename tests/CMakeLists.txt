@@ -64,6 +64,18 @@ if(TARGET uniquant::xgboost)
   uniquant_test(trees model/trees_test.cpp LINKS uniquant::xgboost FLAGS -march=native -ffast-math)
 endif()
 
+if(TARGET uniquant::model)
+  uniquant_program(fuzz SOURCES fuzz/fuzz.cpp LINKS uniquant::model)
+  set_target_properties(fuzz PROPERTIES EXCLUDE_FROM_ALL ON)
+  if(UNIQUANT_FUZZ)
+    # RapidJSON adds offsets to null pointers.
+    set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize=pointer-overflow -fno-sanitize-recover=all)
+    target_compile_options(fuzz PRIVATE ${sanitizers} -O1)
+    target_link_options(fuzz PRIVATE ${sanitizers})
+    target_compile_definitions(fuzz PRIVATE FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION _GLIBCXX_ASSERTIONS)
+  endif()
+endif()
+
 add_subdirectory(cuda)
 
 function(uniquant_pytest name pytest)

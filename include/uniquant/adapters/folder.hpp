@@ -28,14 +28,18 @@ inline bool is_shard_suffix(const std::string& suffix) {
   return with_zeros(suffix) == ".data-00000-of-00000";
 }
 
+inline void check_utf8(const fs::path& path, const std::string& stored_name) {
+  if (valid_utf8(stored_name) != stored_name)
+    throw file_error(path, "has a name that is not UTF-8");
+}
+
 /// Opens a file that a model needs. `what` is for the error: "the shard".
 inline Region open_part(const fs::path& path, std::string_view what) {
   if (!fs::exists(path)) {
     throw file_error(path, "is missing; it is ", what,
                      " of this model, so download or copy it too");
   }
-  const std::string name = path.filename().string();
-  if (valid_utf8(name) != name) throw file_error(path, "has a name that is not UTF-8");
+  check_utf8(path, path.filename().string());
   Region file = Region::open(path);
   if (is_lfs_pointer(file)) throw file_error(path, lfs_advice);
   return file;
@@ -52,11 +56,29 @@ inline std::vector<std::string> names_ending(const fs::path& folder, std::string
   return names;
 }
 
+/// Refuses a path below a model's folder that leads through a link, which could bring any file
+/// into the output. Only those of Hugging Face's download cache are safe: from its `snapshots` to
+/// its `blobs`.
+inline void refuse_links(const fs::path& folder, const fs::path& path) {
+  const auto is_cached = [&](const fs::path& link) {
+    if (!fs::is_regular_file(link)) return false;
+    const fs::path blobs = fs::canonical(link).parent_path();
+    const fs::path own = fs::canonical(folder).lexically_relative(blobs.parent_path());
+    return blobs.filename() == "blobs" && *own.begin() == "snapshots";
+  };
+  fs::path reached = folder;
+  for (const fs::path& part : path.lexically_relative(folder)) {
+    if (fs::is_symlink(reached /= part) && !is_cached(reached)) {
+      throw file_error(reached,
+                       "is a link, which could lead out of the model; replace it with a copy");
+    }
+  }
+}
+
 /// Adds the files around a model's weights, which come back unchanged. Whatever else the folder
 /// holds is not the model's, and must not be shipped.
 class SideFiles {
  public:
-  /// For a model whose first input is open.
   SideFiles(SourceModel& model, fs::path folder) : model_(model), folder_(std::move(folder)) {}
 
   /// A file, or all that a subfolder holds, if it exists.
@@ -67,13 +89,10 @@ class SideFiles {
       paths = {fs::recursive_directory_iterator(folder_ / name), {}};
     }
     for (const fs::path& path : paths) {
-      if (fs::is_symlink(path) && !is_cached(path)) {
-        throw file_error(path,
-                         "is a link, which could lead out of the model; replace it with a copy");
-      }
+      refuse_links(folder_, path);
       if (fs::is_directory(path)) continue;
       const std::string relative = path.lexically_relative(folder_).generic_string();
-      if (valid_utf8(relative) != relative) throw file_error(path, "has a name that is not UTF-8");
+      check_utf8(path, relative);
       model_.files.push_back(
           SourceFile::of(relative, model_.inputs.emplace_back(open_part(path, "a part"))));
     }
@@ -97,14 +116,6 @@ class SideFiles {
   }
 
  private:
-  /// In a download cache, the weights and all other files are links into one folder.
-  [[nodiscard]] bool is_cached(const fs::path& link) const {
-    const fs::path& weights = model_.inputs.front().file->path();
-    const fs::path cache = fs::canonical(weights).parent_path();
-    return fs::is_symlink(weights) && cache != fs::canonical(folder_) &&
-           fs::is_regular_file(link) && fs::canonical(link).parent_path() == cache;
-  }
-
   SourceModel& model_;
   fs::path folder_;
   std::set<std::string> known_;

@@ -80,6 +80,7 @@ inline SourceModel read_saved_model(const fs::path& path, const ReadOptions& opt
     model.notes.emplace_back("it has no variables, so nothing is quantized");
   }
   model.files.push_back(SourceFile::of(name, model.inputs.emplace_back(graph)));
+  for (const Region& input : model.inputs) refuse_links(folder, input.file->path());
   SideFiles others(model, folder);
   for (const char* other : {"keras_metadata.pb", "tfhub_module.pb", "assets", "assets.extra",
                             "debug/saved_model_debug_info.pb"}) {

@@ -40,7 +40,7 @@ class Container {
     if (find_member(members_, manifest_member) == nullptr) throw not_uniq();
     try {
       if (member(manifest_member).size > max_json_size) throw Malformed("it is over 256 MiB");
-      manifest_ = ManifestReader::read(zip.extract(member(manifest_member)), [&] {
+      manifest_ = ManifestReader::read(zip.extract(member(manifest_member)), file_.size, [&] {
         return payload_ = zip.region_of(member(payload_member));
       });
       check_skeleton_size();
@@ -65,7 +65,8 @@ class Container {
   [[nodiscard]] const Region& payload() const noexcept { return payload_; }
 
   void check(const StoredTensor& tensor, const Chunk& chunk, ByteSpan bytes) const {
-    if (checksum(bytes) != chunk.checksum) throw damaged(tensor, "its checksum is wrong");
+    if (!checksums_match(checksum(bytes), chunk.checksum))
+      throw damaged(tensor, "its checksum is wrong");
   }
 
   /// Reads a chunk and checks it.

@@ -96,6 +96,17 @@ struct Manifest {
   std::optional<ForestReport> forest;
 };
 
+inline constexpr const char* expansion_problem =
+    "would restore to over 4,096 times the size of the .uniq file, plus 1 GiB";
+
+/// Only tensors of one value, or thousands of copies of one tensor, come near that.
+inline bool expands_too_far(const Manifest& manifest, std::uint64_t file_size) {
+  std::uint64_t room = (std::uint64_t{1} << 30) + 4096 * file_size;
+  return std::ranges::any_of(manifest.files, [&](const StoredFile& file) {
+    return std::exchange(room, room - file.size) < file.size;
+  });
+}
+
 inline void write_forest(JsonWriter& json, const std::optional<ForestReport>& forest) {
   if (!forest) return;
   json.key("forest").object([&] {

@@ -19,7 +19,8 @@ class ManifestReader {
  public:
   /// The text is parsed twice, so that only one tensor's JSON is held at a time, and so that the
   /// version is checked first wherever it stands. `payload` is asked for after that.
-  static Manifest read(std::string_view text, const std::function<Region()>& payload) {
+  static Manifest read(std::string_view text, std::uint64_t file_size,
+                       const std::function<Region()>& payload) {
     std::size_t count = 0;
     const JsonDocument outline(text, {},
                                {"tensors", [&](const JsonDocument&, std::size_t) { ++count; }});
@@ -27,6 +28,7 @@ class ManifestReader {
     if (version != format_version) throw TooNew("the file has format version ", version);
     ManifestReader reader(payload());
     reader.read_outline(Json(outline));
+    if (expands_too_far(reader.manifest_, file_size)) throw Malformed("it ", expansion_problem);
     reader.manifest_.tensors.reserve(std::min(count, text.size() / shortest_tensor));
     const JsonDocument again(text, {},
                              {"tensors", [&](const JsonDocument& document, std::size_t node) {
@@ -87,7 +89,7 @@ class ManifestReader {
   std::string read_tables(const std::vector<Json>& fields) {
     std::string tables = payload_.peek(fields[0].count(), payload_used_);
     payload_used_ += tables.size();
-    if (checksum(bytes_of(tables)) != read_checksum(fields[1])) {
+    if (!checksums_match(checksum(bytes_of(tables)), read_checksum(fields[1]))) {
       throw Malformed("the checksum of its tables is wrong");
     }
     return tables;
@@ -125,7 +127,7 @@ class ManifestReader {
                     {}};
     info.role_is_guess = json["role_is_guess"].is_true();
     for (const Json extent : json["shape"].items()) info.shape.push_back(extent.count());
-    if (!has_sane_size(info)) throw Malformed("its size is impossible");
+    if (!has_sane_size(info)) throw Malformed(size_problem);
     if (json["channel_axes"].exists()) {
       const std::vector<Json> ends = json["channel_axes"].items(2);
       const Axes axes{ends[0].count(), ends[1].count()};
@@ -171,6 +173,7 @@ class ManifestReader {
         throw Malformed("the file ", quote(file.name), " has an impossible name or size");
       }
       manifest_.files.push_back(file);
+      file_bytes_ += file.size;
     }
     if (manifest_.files.empty()) throw Malformed("it lists no files");
   }
@@ -179,6 +182,7 @@ class ManifestReader {
     StoredTensor tensor;
     tensor.info = read_info(json);
     tensor.place = {json["file"].count(), json["offset"].count()};
+    check_place(tensor);
     tensor.reason = json["reason"].string();
     if (json["granularity"].exists()) tensor.granularity = read_granularity(json["granularity"]);
     tensor.activations = read_activations(json);
@@ -212,14 +216,24 @@ class ManifestReader {
     return tensor;
   }
 
-  /// Tensors must lie apart, inside their files.
+  /// Before its codec is read, which may take time by the tensor's size.
+  void check_place(const StoredTensor& tensor) {
+    const auto [file, offset] = tensor.place;
+    tensor_bytes_ += tensor.info.size_bytes();
+    if (file >= manifest_.files.size() || offset > manifest_.files[file].size ||
+        tensor.info.size_bytes() > manifest_.files[file].size - offset ||
+        tensor_bytes_ > file_bytes_) {
+      throw Malformed("it has an impossible place");
+    }
+  }
+
+  /// Tensors must lie apart.
   void check_places() const {
     Place free;
     for (const std::size_t i : in_place_order(manifest_.tensors)) {
       const StoredTensor& tensor = manifest_.tensors[i];
       const Place end{tensor.place.file, tensor.place.offset + tensor.info.size_bytes()};
-      if (end.file >= manifest_.files.size() || end.offset > manifest_.files[end.file].size ||
-          (tensor.place < free && tensor.info.count() != 0)) {
+      if (tensor.place < free && tensor.info.count() != 0) {
         throw Malformed("the tensor ", quote(tensor.info.name), " has an impossible place");
       }
       free = std::max(free, end);
@@ -228,6 +242,8 @@ class ManifestReader {
 
   Region payload_;
   std::uint64_t payload_used_ = 0;
+  std::uint64_t file_bytes_ = 0;
+  std::uint64_t tensor_bytes_ = 0;
   std::size_t copied_chunks_ = 0;
   Manifest manifest_;
 };

@@ -94,10 +94,13 @@ namespace detail {
 /// 1 PiB: small enough that sizes in bits, and sums of a few, cannot overflow.
 inline constexpr std::uint64_t max_size = std::uint64_t{1} << 50;
 
+inline constexpr std::size_t max_rank = 64;  ///< NumPy's too.
+inline constexpr const char* size_problem = "its size is impossible, or it has over 64 axes";
+
 /// Whether a shape that came from a file can be multiplied out.
 inline bool has_sane_size(const TensorInfo& tensor) {
   std::uint64_t size = tensor.element_size;
-  if (size == 0 || size > max_size) return false;
+  if (size == 0 || size > max_size || tensor.shape.size() > max_rank) return false;
   for (const std::size_t extent : tensor.shape) {
     if (extent > max_size / size) return false;
     size *= extent == 0 ? 1 : extent;

@@ -16,6 +16,14 @@ namespace uniquant::detail {
 
 inline std::uint64_t checksum(ByteSpan bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
 
+/// Fuzzers get past checksums, by the macro that is customary for that.
+[[nodiscard]] constexpr bool checksums_match(std::uint64_t found, std::uint64_t stored) noexcept {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+  found = stored;
+#endif
+  return found == stored;
+}
+
 /// Sixteen digits.
 inline std::string hexadecimal(std::uint64_t number) {
   std::string digits(16, '0');

@@ -93,6 +93,12 @@ class File {
   [[nodiscard]] std::uint64_t size() const { return static_cast<std::uint64_t>(status().st_size); }
   [[nodiscard]] mode_t permissions() const { return status().st_mode & 0666; }
 
+  [[nodiscard]] bool is_at(const fs::path& path) const {
+    struct stat there{};
+    return ::stat(path.c_str(), &there) == 0 && there.st_dev == status().st_dev &&
+           there.st_ino == status().st_ino;
+  }
+
   void read(std::uint64_t offset, std::span<std::uint8_t> to) const {
     while (!to.empty()) {
       const ssize_t count = ::pread(descriptor_, to.data(), to.size(), static_cast<off_t>(offset));

@@ -2,8 +2,12 @@
 
 // Output that appears whole or not at all: written under a temporary name, synced, then renamed.
 
+#include <sys/file.h>
+
 #include <cstdio>
 #include <functional>
+#include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -125,13 +129,25 @@ class Output {
   }
 
   void commit() {
+    for (const fs::path& folder : new_folders_) sync_folder(folder);
     if (new_folder_) {
-      for (const fs::path& folder : new_folders_) sync_folder(folder);
-      return publish(stage_ / "folder", target_);
+      if (std::rename((stage_ / "folder").c_str(), target_.c_str()) == 0) {
+        return sync_folder(folder_of(target_));
+      }
+      // Another run may have made it meanwhile.
+      if (const int code = errno; !fs::is_directory(status_of(target_))) {
+        throw system_error(target_, "write", code);
+      }
+    }
+    const std::unique_ptr<File> lock = files_.size() > 1 ? lock_folder() : nullptr;
+    if (lock) {
+      for (const auto& [staged, target] : files_) check_replaceable(target);
+      if (swap_folders()) return;
     }
     for (const auto& [staged, target] : files_) create_folders(folder_of(target));
     for (const fs::path& path : obsolete_) fs::remove(path);
     for (const auto& [staged, target] : files_) publish(staged, target);
+    for (const auto& [staged, target] : files_) sync_folder(folder_of(target));
   }
 
  private:
@@ -192,8 +208,59 @@ class Output {
     files_.emplace_back(staged, target);
   }
 
-  // A link, unlike a rename, fails if another program has taken the name meanwhile. Folders and
-  // some file systems have no links.
+  /// Keeps other runs from publishing there, where the file system has locks.
+  [[nodiscard]] std::unique_ptr<File> lock_folder() const {
+    for (;;) {
+      auto folder =
+          std::make_unique<File>(::open(target_.c_str(), O_RDONLY | O_CLOEXEC), target_, "write");
+      while (::flock(folder->descriptor(), LOCK_EX) != 0 && errno == EINTR) continue;
+      if (folder->is_at(target_)) return folder;  // or the last holder has swapped it
+    }
+  }
+
+  /// Whether the target holds files, and only those that are to be replaced.
+  [[nodiscard]] bool holds_only_earlier_output() const {
+    std::set<fs::path> replaced(obsolete_.begin(), obsolete_.end());
+    for (const auto& [staged, target] : files_) {
+      for (fs::path path = target; path != target_ && replaced.insert(path).second;)
+        path = path.parent_path();
+    }
+    bool any = false;
+    for (fs::recursive_directory_iterator entry(target_), end; entry != end; ++entry) {
+      if (entry->path() == stage_) {
+        entry.disable_recursion_pending();
+      } else if (entry->is_symlink() || !replaced.contains(entry->path())) {
+        return false;
+      } else {
+        any = true;
+      }
+    }
+    return any;
+  }
+
+  /// Replaces an earlier output in one step, so that no kill leaves half of each. False if the
+  /// folder has other uses, or the system cannot.
+  bool swap_folders() {
+#ifdef RENAME_EXCHANGE
+    if (fs::is_symlink(target_) || fs::equivalent(target_, ".") || !holds_only_earlier_output())
+      return false;
+    const fs::path beside = folder_of(target_) / stage_.filename();
+    if (std::rename(stage_.c_str(), beside.c_str()) != 0) return false;
+    for (auto& [staged, target] : files_) staged = beside / staged.lexically_relative(stage_);
+    stage_ = beside;
+    const fs::path folder = stage_ / "folder";
+    fs::permissions(folder, status_of(target_).permissions());
+    if (::renameat2(AT_FDCWD, folder.c_str(), AT_FDCWD, target_.c_str(), RENAME_EXCHANGE) != 0)
+      return false;
+    sync_folder(folder_of(target_));
+    return true;
+#else
+    return false;
+#endif
+  }
+
+  // A link, unlike a rename, fails if another program has taken the name meanwhile. Some file
+  // systems have no links.
   void publish(const fs::path& staged, const fs::path& target) const {
     if (rules_.overwrite || ::link(staged.c_str(), target.c_str()) != 0) {
       std::error_code ignored;
@@ -202,7 +269,6 @@ class Output {
       }
       if (std::rename(staged.c_str(), target.c_str()) != 0) throw system_error(target, "write");
     }
-    sync_folder(folder_of(target));
   }
 
   fs::path target_;

@@ -86,7 +86,8 @@ inline Entry read_entry(Json json, const Region& data) {
   info.dtype = type->dtype;
   info.element_size = type->size;
   for (const Json extent : json["shape"].items()) info.shape.push_back(extent.count());
-  if (!has_sane_size(info) || info.size_bytes() != entry.bytes.size) {
+  if (!has_sane_size(info)) throw Malformed(size_problem);
+  if (info.size_bytes() != entry.bytes.size) {
     throw Malformed("its bytes do not fit its shape");
   }
   return entry;

@@ -40,7 +40,12 @@ class ModelWriter {
     std::uint64_t size = 0;
     Output output(target, {options_.overwrite, inputs});
     output.write_file([&](const ByteSink& sink) { size = write(sink, payload); });
-    if (accept(size)) output.commit();
+    if (!accept(size)) return size;
+    if (expands_too_far(manifest_, size)) {
+      throw file_error(source_.inputs.front().file->path(), expansion_problem,
+                       ", which readers refuse; give it no size target, or drop repeated tensors");
+    }
+    output.commit();
     return size;
   }
 

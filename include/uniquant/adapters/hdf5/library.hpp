@@ -216,7 +216,7 @@ inline TensorInfo describe(hid_t dataset) {
   info.dtype = dtype_of(dataset, type);
   info.element_size = H5Tget_size(type);
   info.shape.assign(extents.begin(), extents.end());
-  if (!has_sane_size(info)) throw Malformed("its size is impossible");
+  if (!has_sane_size(info)) throw Malformed(size_problem);
   return info;
 }
 

@@ -138,7 +138,7 @@ class Bundle {
     } catch (const Malformed&) {
       is_whole = false;
     }
-    if (!is_whole || crc.masked() != entry.checksum) {
+    if (!is_whole || !checksums_match(crc.masked(), entry.checksum)) {
       throw error_in(entry, "the tensor ", quote(name_of(entry)), " has a wrong checksum");
     }
   }

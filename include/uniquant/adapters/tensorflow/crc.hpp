@@ -6,7 +6,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "uniquant/io/file.hpp"
+#include "uniquant/io/checksum.hpp"
 
 namespace uniquant::detail::tensorflow {
 

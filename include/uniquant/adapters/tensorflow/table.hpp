@@ -88,8 +88,8 @@ class TableReader {
     take(rest, take_varint(handle));
     const std::string_view stored = take(rest, take_varint(handle));
     const std::string_view compression = take(rest, 1);
-    if (Crc().add(bytes_of(stored)).add(bytes_of(compression)).masked() !=
-        number_in<std::uint32_t>(take(rest, 4))) {
+    if (!checksums_match(Crc().add(bytes_of(stored)).add(bytes_of(compression)).masked(),
+                         number_in<std::uint32_t>(take(rest, 4)))) {
       throw Malformed("a block has a wrong checksum");
     }
     spend(stored.size());
