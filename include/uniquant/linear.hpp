@@ -8,7 +8,6 @@
 #include <concepts>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string_view>
 #include <vector>
 
@@ -30,6 +29,8 @@ struct LinearOptions {
   std::optional<Activations> activations{};
   /// Lets a layer that is entropy coded, as under a size target, be held as floats.
   bool allow_expanding = false;
+  /// Those of a stored tensor's axes that number the outputs, instead of its `channel_axes`.
+  std::optional<Axes> output_axes{};
 };
 
 /// y = W x + bias. It never changes, so threads may share it, and copies share the weights.
@@ -37,19 +38,21 @@ class Linear {
  public:
   /// From a matrix of outputs by inputs. It is fastest with packs along the inputs, the default.
   explicit Linear(const QuantizedBase& weights, const LinearOptions& options = {})
-      : Linear(weights, std::span<const float>(), options) {}
+      : Linear(weights, std::vector<float>(shape_of(weights).outputs), options) {}
 
   template <Tensor Bias>
   Linear(const QuantizedBase& weights, const Bias& bias, const LinearOptions& options = {})
       : product_(std::make_shared<Product>(
-            detail::linear::kernels_for(options.isa), weights, shape_of(weights), floats_of(bias),
+            detail::linear::kernels_for(options.isa), weights, shape_of(weights),
+            floats_of(bias, shape_of(weights).outputs),
             options.activations.value_or(Activations::RunTime), workers_for(options))) {}
 
   /// From a layer of a .uniq file, with its bias, or from one tensor, without. The model need not
   /// outlive it.
   template <std::same_as<Model> OpenModel>
   Linear(const OpenModel& model, std::string_view name, const LinearOptions& options = {})
-      : product_(product_of(model.weights_of(name, options.allow_expanding), options)) {}
+      : product_(product_of(model.weights_of(name, options.allow_expanding, options.output_axes),
+                            options)) {}
 
   // Without moves, which would leave an unusable layer behind.
   Linear(const Linear&) = default;
@@ -102,10 +105,13 @@ class Linear {
   }
 
   template <Tensor Bias>
-  static std::vector<float> floats_of(const Bias& bias) {
+  static std::vector<float> floats_of(const Bias& bias, std::size_t outputs) {
     std::vector<float> floats;
     TensorTraits<Bias>::read(bias, [&](const TensorView& view) {
-      detail::check_shapes({view.shape.count()}, view.shape);
+      if (view.shape.count() != outputs || !detail::is_vector(view.shape)) {
+        throw OptionError("the layer has ", outputs, " outputs, but the bias has the shape ",
+                          view.shape);
+      }
       const detail::Source source = detail::elements_of(view);
       for (std::size_t i = 0; i < view.shape.count(); ++i) {
         floats.push_back(detail::read_element(view.type, source.address(i)));

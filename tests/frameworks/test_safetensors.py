@@ -147,18 +147,18 @@ def test_shards_and_folders(cli):
 
 
 def test_a_download_cache_of_links(cli):
-    for folder in ("blobs", "snapshot"):
-        Path(folder).mkdir()
+    for folder in ("blobs", "snapshots/a"):
+        Path(folder).mkdir(parents=True)
     save_file(tensors_of({"fc.weight": (9, 9)}), "blobs/1")
     Path("blobs/2").write_text("{}")
     Path("private").write_text("key")
-    Path("snapshot/model.safetensors").symlink_to("../blobs/1")
-    Path("snapshot/config.json").symlink_to("../blobs/2")
-    cli("quantize", "snapshot")
-    cli("dequantize", "snapshot.uniq", "-o", "restored")
+    Path("snapshots/a/model.safetensors").symlink_to("../../blobs/1")
+    Path("snapshots/a/config.json").symlink_to("../../blobs/2")
+    cli("quantize", "snapshots/a")
+    cli("dequantize", "snapshots/a.uniq", "-o", "restored")
     assert Path("restored/config.json").read_text() == "{}"
-    Path("snapshot/vocab.txt").symlink_to("../private")
-    cli.fails("inspect", "snapshot", saying="could lead out of the model")
+    Path("snapshots/a/vocab.txt").symlink_to("../../private")
+    cli.fails("inspect", "snapshots/a", saying="could lead out of the model")
 
 
 def test_any_network_is_exported(cli, root):

@@ -80,6 +80,11 @@ TEST_CASE("vectors, blocks, maps, expressions, ranges and other types give the s
   MatrixXf shared = all;
   layer.multiply_into(shared.block(3, 2, 70, 5), shared.block(80, 2, 45, 5));
   CHECK((shared.block(80, 2, 45, 5) == y));
+
+  const uq::Linear one_output(uq::quantize<Q4>(normal_matrix(1, 4)));
+  test::RowMatrix both = normal_matrix(4, 6);
+  one_output.multiply_into(both.leftCols(3), both.block(1, 3, 1, 3));
+  CHECK((both.block(1, 3, 1, 3) == one_output * both.leftCols(3)));
 }
 
 TEST_CASE("empty layers and batches") {
@@ -160,10 +165,13 @@ TEST_CASE("errors name their cause") {
   MatrixXf tall = normal_matrix(130, 3);
   CHECK_ERROR(uq::OptionError, layer.multiply_into(tall.topRows(64), tall.middleRows(63, 64)),
               "overlap");
-  CHECK_ERROR(uq::OptionError, uq::Linear(q, VectorXf::Ones(5)), "the bias has 5 values");
+  CHECK_ERROR(uq::OptionError, uq::Linear(q, VectorXf::Ones(5)), "the bias has the shape [5]");
   CHECK_ERROR(uq::OptionError, uq::Linear(uq::quantize<Q4>(test::normal(64))), "a matrix");
   CHECK_ERROR(uq::OptionError, uq::Linear(q, {.activations = uq::Activations::Calibrated({2, 1})}),
               "rising range");
+  CHECK_ERROR(uq::OptionError,
+              uq::Linear(q, {.activations = uq::Activations::Calibrated({0, 1e36F})}),
+              "within 2^100");
 
   for (const uq::Isa isa : test::available_isas()) {
     for (const uq::Activations activations :

@@ -20,15 +20,15 @@ void write_safetensors(const test::fs::path& path) {
       {"embedding.weight", 2100, 77}, {"tiny_embedding.weight", 900, 5},
       {"fc.weight", 70, 100},         {"fc.bias", 70, 0},
       {"narrow_fc.weight", 600, 9},   {"rnn.weight_ih", 64, 64},
-      {"rnn.weight_hh", 64, 64}};
+      {"rnn.weight_hh", 64, 64},      {"block.tcn.weight", 8, 6}};
   std::string header;
   std::size_t end = 0;
   for (const auto& [name, rows, width] : tensors) {
     const std::size_t start = std::exchange(end, end + 4 * rows * std::max<std::size_t>(width, 1));
-    header +=
-        uq::detail::text(header.empty() ? "{\"" : ",\"", name, R"(":{"dtype":"F32","shape":[)",
-                         rows, width == 0 ? "" : "," + std::to_string(width),
-                         R"(],"data_offsets":[)", start, ",", end, "]}");
+    header += uq::detail::text(
+        header.empty() ? "{\"" : ",\"", name, R"(":{"dtype":"F32","shape":[)",
+        name.starts_with("block") ? "1," : "", rows, width == 0 ? "" : "," + std::to_string(width),
+        R"(],"data_offsets":[)", start, ",", end, "]}");
   }
   header += '}';
   const std::vector<float> values = test::normal(end / 4);
@@ -99,14 +99,29 @@ TEST_CASE("calibrated ranges, size targets and refusals") {
   const uq::Linear outliving(uq::dequantize(folder / "net.uniq", {.literal = true}), "hidden");
   CHECK((outliving * x == uq::Linear(model, "hidden") * x));
   CHECK_ERROR(uq::OptionError, uq::Linear(model, "hiden"), "has no layer or tensor 'hiden'");
-  CHECK_ERROR(uq::OptionError, uq::Linear(model, "norm"), "more than a matrix and a bias");
+  CHECK_ERROR(uq::OptionError, uq::Linear(model, "norm"), "not one matrix and its bias");
   CHECK_ERROR(uq::OptionError, uq::Linear(model, "hidden/bias"), "is not a matrix");
 
   write_safetensors(folder / "small.safetensors");
   const uq::Model small(uq::quantize(folder / "small.safetensors", {.target_bits = 4}).output);
   CHECK_ERROR(uq::OptionError, uq::Linear(small, "rnn"), "'rnn/weight_ih'");
   CHECK_ERROR(uq::OptionError, uq::Linear(small, "narrow_fc"), "set allow_expanding");
+  CHECK_ERROR(uq::OptionError, uq::Linear(small, "block"), "set output_axes");
+  CHECK_ERROR(uq::OptionError, uq::Embedding(model, "hidden"), "is a kernel");
+  const uq::Linear flipped(model, "hidden/kernel", {.output_axes = uq::Axes{0, 1}});
+  const std::vector<float> kernel = model.values("hidden/kernel");
+  const MatrixXf columns = flipped * MatrixXf::Identity(96, 96);
+  CHECK(columns.isApprox(test::RowMatrix::Map(kernel.data(), 288, 96)));
   check_layer(small, "narrow_fc", "narrow_fc.weight", "", uq::Activations::RunTime);
+}
+
+TEST_CASE("an equation tells a kernel's outputs") {
+  using uq::detail::keras::einsum_outputs;
+  CHECK((einsum_outputs("ab,cb->ac", 2) == uq::Axes{0, 1}));
+  CHECK((einsum_outputs("...b,bcd->...cd", 3) == uq::Axes{1, 3}));
+  CHECK_FALSE(einsum_outputs("ab,cbd->acd", 3));
+  CHECK_FALSE(einsum_outputs("ab,b->a", 1));
+  CHECK_FALSE(einsum_outputs("ab", 2));
 }
 
 TEST_CASE("rows are those of the whole table, in every codec") {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "uniquant/io/ordering.hpp"
+#include "uniquant/tensor/shape.hpp"
 #include "uniquant/value/activations.hpp"
 #include "uniquant/value/scalar_type.hpp"
 
@@ -36,14 +37,6 @@ enum class Role : std::uint8_t {
                              "leaves",     "unknown"};
   return names[static_cast<std::size_t>(role)];
 }
-
-/// The axes [first, last) of a shape.
-struct Axes {
-  std::size_t first;
-  std::size_t last;
-
-  friend bool operator==(const Axes&, const Axes&) = default;
-};
 
 /// A tensor of a model, whose elements are in row-major order.
 struct TensorInfo {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <cstdint>
 #include <cstdlib>
@@ -9,10 +8,6 @@
 #include <string_view>
 
 #include "uniquant/error.hpp"
-
-#if defined(__x86_64__) && defined(__GNUC__)
-#include <cpuid.h>
-#endif
 
 namespace uniquant {
 
@@ -36,21 +31,6 @@ namespace detail {
   return avx512 ? Isa::Avx512 : Isa::Avx2;
 #else
   return Isa::Portable;
-#endif
-}
-
-/// Whether an instruction set that the processor has can multiply bytes into 32-bit sums.
-[[gnu::cold]] inline bool has_vnni([[maybe_unused]] Isa isa) noexcept {
-#if defined(__x86_64__) && defined(__GNUC__)
-  if (isa == Isa::Avx512) return __builtin_cpu_supports("avx512vnni");
-  static const bool has_avx_vnni = [] {  // which clang 14 cannot ask about
-    std::array<unsigned, 4> words{};
-    __get_cpuid_count(7, 1, words.data(), &words[1], &words[2], &words[3]);
-    return (words[0] & bit_AVXVNNI) != 0;
-  }();
-  return isa == Isa::Avx2 && has_avx_vnni;
-#else
-  return false;
 #endif
 }
 

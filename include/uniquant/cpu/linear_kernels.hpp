@@ -16,6 +16,10 @@
 #include "uniquant/cpu/dispatch.hpp"
 #include "uniquant/value/activations.hpp"
 
+#if defined(__x86_64__) && defined(__GNUC__)
+#include <cpuid.h>
+#endif
+
 namespace uniquant::detail::linear {
 
 inline constexpr std::size_t panel_rows = 32;
@@ -102,6 +106,7 @@ struct Pass {
 struct Kernels {
   using Multiply = void (*)(const Pass&);
 
+  const DequantizeKernels& decoding;
   void (*widen)(ScalarType, const std::uint8_t* from, std::size_t count, float* to);
   bool (*stage_codes)(const Rounding&, ConstRows values, std::size_t blocks, CodedBlock*,
                       std::size_t stride);
@@ -117,6 +122,21 @@ struct Kernels {
 #include "uniquant/cpu/each_target.inl"
 
 namespace uniquant::detail::linear {
+
+/// Whether an instruction set that the processor has can multiply bytes into 32-bit sums.
+[[gnu::cold]] inline bool has_vnni([[maybe_unused]] Isa isa) noexcept {
+#if defined(__x86_64__) && defined(__GNUC__)
+  if (isa == Isa::Avx512) return __builtin_cpu_supports("avx512vnni");
+  static const bool has_avx_vnni = [] {  // which clang 14 cannot ask about
+    std::array<unsigned, 4> words{};
+    __get_cpuid_count(7, 1, words.data(), &words[1], &words[2], &words[3]);
+    return (words[0] & bit_AVXVNNI) != 0;
+  }();
+  return isa == Isa::Avx2 && has_avx_vnni;
+#else
+  return false;
+#endif
+}
 
 inline const Kernels& kernels_for(Isa cap) {
   const Isa isa = std::min(cap, best_isa());

@@ -54,7 +54,7 @@ class Workers {
     if (count_ > 1) static_cast<void>(pool());
   }
 
-  /// Calls task(0) to task(tasks - 1), started in that order. After an exception no more tasks
+  /// Calls task(0) to task(tasks - 1). After an exception no more tasks
   /// start, and it is thrown here once the others have ended.
   template <std::invocable<std::size_t> Task>
   void for_each(std::size_t tasks, const Task& task) const {

@@ -57,8 +57,14 @@ class alignas(64) TaskQueue {
     const std::uint32_t round = (state_ / next_round + 1) * next_round | (linger ? lingers : 0);
     state_ = round | helpers * seat;
     guarded([&] {
-      for (std::uint32_t i = linger ? lingering_.load() : 0; i < helpers; ++i) {
-        pool.Schedule([this, round] { help(round); });  // std::function holds two words in place
+      // std::function holds two words in place.
+      for (std::uint32_t i = linger ? on_call_.load() : 0; i < helpers; ++i) {
+        if (linger) {
+          ++on_call_;
+          pool.Schedule([this] { stay_on_call(); });
+        } else {
+          pool.Schedule([this, round] { help(~(lingers - 1), round); });
+        }
       }
       job.call(job.task, 0);  // always here, so that repeated work finds this core's cache warm
       drain();
@@ -95,26 +101,31 @@ class alignas(64) TaskQueue {
     }
   }
 
-  void help(std::uint32_t round) noexcept {
-    // A thread of the library's pool may take a seat in any of that pool's jobs.
-    const std::uint32_t mask = (round & lingers) != 0 ? lingers : ~(lingers - 1);
-    const auto has_seat = [=](std::uint32_t state) {
-      return (state & seats) != 0 && (state & mask) == (round & mask);
-    };
+  /// Takes a seat in the present job, if its state has these bits.
+  void help(std::uint32_t mask, std::uint32_t bits) noexcept {
+    std::uint32_t state = state_;
     do {
-      std::uint32_t state = state_;
-      while (has_seat(state) && !state_.compare_exchange_weak(state, state - seat + 1)) continue;
-      if (has_seat(state)) guarded([this] { drain(); });
-      if (mask == lingers) ++lingering_;
-      if (has_seat(state) && --state_ % lingers == 0) state_.notify_one();
-      if (mask != lingers) return;
-      poll([&] { return has_seat(state_); });
-      --lingering_;  // before the last look, since a caller may have counted on this thread
-    } while (has_seat(state_));
+      if ((state & seats) == 0 || (state & mask) != bits) return;
+    } while (!state_.compare_exchange_weak(state, state - seat + 1));
+    guarded([this] { drain(); });
+    if (--state_ % lingers == 0) state_.notify_one();
+  }
+
+  /// Helps with any job of the library's pool, until they stop coming.
+  void stay_on_call() noexcept {
+    const auto is_wanted = [this] {
+      const std::uint32_t state = state_;
+      return (state & seats) != 0 && (state & lingers) != 0;
+    };
+    for (;; ++on_call_) {
+      while (poll(is_wanted)) help(lingers, lingers);
+      --on_call_;  // before the last look, since a caller may have counted on this thread
+      if (!is_wanted()) return;
+    }
   }
 
   std::atomic<std::uint32_t> state_ = 0;
-  std::atomic<std::uint32_t> lingering_ = 0;
+  std::atomic<std::uint32_t> on_call_ = 0;  ///< Lingering helpers, and those on their way.
   std::atomic<std::size_t> next_ = 0;
   Job job_;
   std::exception_ptr* error_ = nullptr;

@@ -29,7 +29,7 @@ concept EigenInMemory = EigenDense<T> && (int{T::Flags} & int{Eigen::DirectAcces
 template <class T, EigenInMemory Object>
 Columns<T> columns_of(T* data, const Object& object) {
   return {data, static_cast<std::size_t>(object.rows()), static_cast<std::size_t>(object.cols()),
-          object.rows() > 1 ? object.rowStride() : 1, object.colStride()};
+          object.rowStride(), object.colStride()};
 }
 
 template <class T, class Void>
@@ -78,6 +78,12 @@ void with_output(T& y, std::size_t rows, std::size_t count, const Action& action
     if constexpr (std::same_as<std::remove_const_t<T>, MutableTensorView>) {
       fill(y);
     } else {
+      if constexpr (ScalarRange<T>) {
+        if (std::ranges::size(y) != rows * count) {
+          throw OptionError("the product has ", rows * count, " values, but y has ",
+                            std::ranges::size(y));
+        }
+      }
       TraitsOf<T>::write(y, count == 1 ? Shape{rows} : Shape{rows, count}, Order::ColMajor, fill);
     }
   }
@@ -96,7 +102,7 @@ inline bool overlap(const Input& a, const Input& b) noexcept {
   const auto [a_first, a_end] = ends(a);
   const auto [b_first, b_end] = ends(b);
   if (a_end <= b_first || b_end <= a_first) return false;
-  const std::ptrdiff_t pitch = std::max(a.row_step, a.count == 1 ? 0 : a.column_step);
+  const std::ptrdiff_t pitch = std::max(a.row_step, a.column_step);
   if (a.type != b.type || a.row_step != b.row_step || a.column_step != b.column_step ||
       std::min(a.row_step, a.column_step) != 1) {
     return true;

@@ -20,8 +20,8 @@ namespace uniquant::detail::linear {
 class Panels {
  public:
   /// Codes of up to 4 bits become nibbles, and the others bytes. Half scales become floats.
-  Panels(const Packed<const std::uint8_t>& packed, const MatrixShape& shape, const Blocks& blocks,
-         const Workers& workers) {
+  Panels(const Kernels& kernels, const Packed<const std::uint8_t>& packed, const MatrixShape& shape,
+         const Blocks& blocks, const Workers& workers) {
     const FormatSpec& format = packed.format;
     view_.cells = format.bits <= 4 ? Cells::Nibbles : Cells::Bytes;
     if (format.scale_type == ScalarType::BFloat16) view_.type = format.scale_type;
@@ -37,7 +37,14 @@ class Panels {
 
     workers.for_each_with(
         ceil_div(shape.outputs, band_rows), [] { return Buffer(); },
-        [&](std::size_t band, Buffer& codes) { arrange(packed, shape, blocks, band, codes); });
+        [&](std::size_t band, Buffer& codes) {
+          const std::size_t first = band * band_rows;
+          const MatrixShape part{std::min(band_rows, shape.outputs - first), shape.inputs,
+                                 shape.order};
+          codes.reset(part.outputs * part.inputs);
+          unpack(kernels.decoding, packed, shape.band(first, part.outputs), codes.data());
+          arrange(packed, shape, blocks, first, part, codes);
+        });
   }
 
   Panels(const std::uint8_t* floats, ScalarType type, const MatrixShape& shape,
@@ -51,8 +58,7 @@ class Panels {
         std::uint8_t* to = block_at(first / panel_rows, 0) + input * view_.line_bytes;
         for (std::size_t row = first; row < std::min(first + panel_rows, shape.outputs); ++row) {
           const std::uint8_t* const from = floats + shape.element(row, input) * size;
-          std::memcpy(to, from, 2);
-          if (size == 4) std::memcpy(to, from, 4);
+          size == 4 ? std::memcpy(to, from, 4) : std::memcpy(to, from, 2);  // which are inlined
           to += size;
         }
       }
@@ -90,8 +96,8 @@ class Panels {
   }
 
   /// Unpacks a band's codes as signed bytes, in the matrix's own order.
-  static void unpack(const Packed<const std::uint8_t>& packed, const Band& band, std::uint8_t* to) {
-    const DequantizeKernels& kernels = detail::kernels_for<DequantizeKernels>(Isa::Avx512);
+  static void unpack(const DequantizeKernels& kernels, const Packed<const std::uint8_t>& packed,
+                     const Band& band, std::uint8_t* to) {
     CodeReader reader(kernels, packed);
     for (std::size_t row = 0; row < band.rows; ++row) {
       for (std::size_t done = 0; done < band.width; done += tuning::stage_values) {
@@ -102,11 +108,8 @@ class Panels {
   }
 
   void arrange(const Packed<const std::uint8_t>& packed, const MatrixShape& shape,
-               const Blocks& blocks, std::size_t band, Buffer& codes) {
-    const std::size_t first = band * band_rows;
-    const MatrixShape part{std::min(band_rows, shape.outputs - first), shape.inputs, shape.order};
-    codes.reset(part.outputs * part.inputs);
-    unpack(packed, shape.band(first, part.outputs), codes.data());
+               const Blocks& blocks, std::size_t first, const MatrixShape& part,
+               const Buffer& codes) {
     const auto bias = static_cast<std::uint8_t>(view_.zero_point);
     for (std::size_t block = 0; block < blocks.count(); ++block) {
       const std::size_t start = blocks.start(block);

@@ -31,7 +31,7 @@ class Product {
       return;
     }
     blocks_ = Blocks(shape.inputs, *pack_size);
-    panels_.emplace(packed, shape, blocks_, workers);
+    panels_.emplace(kernels, packed, shape, blocks_, workers);
     in_integers_ = activations.kind != Activations::Kind::Float;
     if (packed.format.scheme == Scheme::Symmetric) {
       rounding_.weights_zero_point = static_cast<float>(panels_->view().zero_point);
@@ -87,10 +87,6 @@ class Product {
         workers_(workers),
         blocks_(shape.inputs, shape.inputs),
         start_(bias.begin(), bias.end()) {
-    if (!bias.empty() && bias.size() != shape.outputs) {
-      throw OptionError("the layer has ", shape.outputs, " outputs, but the bias has ", bias.size(),
-                        " values");
-    }
     start_.resize(ceil_div(shape.outputs, panel_rows) * panel_rows);
     workers_.start();
   }

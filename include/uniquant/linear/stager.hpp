@@ -16,8 +16,9 @@ namespace uniquant::detail::linear {
 inline Rounding rounding_for(const Activations& activations) {
   if (activations.kind != Activations::Kind::Calibrated) return {activations.kind};
   const auto [low, high] = activations.range;
-  if (!scalar::is_finite(low) || !scalar::is_finite(high) || low > high) {
-    throw OptionError("calibrated activations need a finite, rising range, not ", low, " to ",
+  if (std::max(scalar::magnitude_of(low), scalar::magnitude_of(high)) > power_of_two<100> ||
+      low > high) {
+    throw OptionError("calibrated activations need a rising range within 2^100, not ", low, " to ",
                       high);
   }
   const DefaultFloatEnvironment environment;

@@ -26,10 +26,8 @@ class StoredMatrix {
 
   [[gnu::noinline]] void multiply(const Kernels& kernels, const Blocks& blocks,
                                   const Pass& whole) const {
-    const DequantizeJob job{.kernels = detail::kernels_for<DequantizeKernels>(Isa::Avx512),
-                            .packed = Storage::of(q_),
-                            .sink = {},
-                            .streaming = false};
+    const DequantizeJob job{
+        .kernels = kernels.decoding, .packed = Storage::of(q_), .sink = {}, .streaming = false};
     Dequantizer dequantizer(job);
     Tile tile;  // NOLINT(*-member-init)
     Pass pass{.weights = {.lines = reinterpret_cast<const std::uint8_t*>(tile.data()),

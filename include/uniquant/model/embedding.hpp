@@ -75,9 +75,10 @@ class Embedding {
           mapping(container().payload()),
           is_checked(tensor.chunks.size()) {
       const TensorInfo& info = tensor.info;
-      if (info.shape.size() < 2 || !info.scalar_type() || info.role == Role::Prequantized) {
+      detail::check_is_matrix(info);
+      if (info.channel_axes && info.channel_axes->first != 0) {
         throw OptionError("the tensor ", detail::quote(info.label()),
-                          " is not a table of floating-point numbers");
+                          " is a kernel, not a table of rows");
       }
       rows = info.shape[0];
       width = info.count({1, info.shape.size()});
@@ -96,7 +97,8 @@ class Embedding {
           container().check(tensor, chunk, bytes);
           checked = true;
         }
-        container().decode_part(tensor, chunk, bytes, wanted, type, model.options_, to);
+        container().decode_part(tensor, chunk, bytes, wanted, type, {.isa = model.options_.isa},
+                                to);
       }
     }
 

@@ -2,6 +2,8 @@
 
 // Stored tensors as the matrix and the bias of a layer.
 
+#include <algorithm>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,38 +18,55 @@ struct StoredLayer {
 };
 
 /// Refuses a layer with other tensors, since leaving them out would change what it computes.
-inline StoredLayer layer_of(const std::vector<const StoredTensor*>& members) {
+inline StoredLayer layer_of(std::string_view name,
+                            const std::vector<const StoredTensor*>& members) {
+  constexpr std::size_t most_listed = 8;
   StoredLayer layer;
   std::string labels;
-  for (const StoredTensor* member : members) {
-    (member->info.role == Role::Bias ? layer.bias : layer.matrix) = member;
-    labels += (labels.empty() ? "" : ", ") + quote(member->info.label());
+  for (std::size_t i = 0; i < std::min(members.size(), most_listed); ++i) {
+    (members[i]->info.role == Role::Bias ? layer.bias : layer.matrix) = members[i];
+    labels += (i == 0 ? "" : ", ") + quote(members[i]->info.label());
   }
   if (layer.matrix == nullptr || members.size() != (layer.bias == nullptr ? 1U : 2U)) {
-    throw OptionError("the layer ", quote(members[0]->info.layer),
-                      " is more than a matrix and a bias; name one of its tensors: ", labels);
+    throw OptionError("the layer ", quote(name), " is not one matrix and its bias; it has ", labels,
+                      members.size() > most_listed ? " and more" : "");
   }
   return layer;
 }
 
-/// The output channels number the rows, and the other axes, in their order, the inputs.
-inline linear::MatrixShape matrix_shape(const StoredTensor& matrix, const StoredTensor* bias) {
-  const TensorInfo& info = matrix.info;
-  const std::size_t rank = info.shape.size();
+inline void check_is_matrix(const TensorInfo& info) {
+  const bool may_be =
+      info.role == Role::Kernel || info.role == Role::Embedding || info.role == Role::Unknown;
+  if (may_be && info.shape.size() >= 2 && info.scalar_type()) return;
+  throw OptionError("the tensor ", quote(info.label()),
+                    " is not a matrix of floating-point weights (role: ", name_of(info.role), ")");
+}
+
+/// The output axes number the rows, and the other axes, in their order, the inputs.
+inline linear::MatrixShape matrix_shape(const StoredLayer& layer, std::optional<Axes> output_axes) {
+  const TensorInfo& info = layer.matrix->info;
+  check_is_matrix(info);
   const auto refusal = [&](const auto&... reason) {
     return OptionError("the tensor ", quote(info.label()), reason...);
   };
-  if (info.role == Role::Prequantized) throw refusal(" was quantized by its own framework");
-  if (rank < 2 || !info.scalar_type()) throw refusal(" is not a matrix of floating-point numbers");
-  const auto [first, last] = info.channel_axes.value_or(Axes{rank - 1, rank});
-  if (first != 0 && last != rank) throw refusal(" has its outputs between its inputs' axes");
+  if (!output_axes) output_axes = info.channel_axes;
+  if (!output_axes) throw refusal(" does not tell which axes are its outputs; set output_axes");
+  const auto [first, last] = *output_axes;
+  const std::size_t rank = info.shape.size();
+  if (first >= last || last > rank) throw refusal(" has no axes from ", first, " up to ", last);
+  const std::size_t before = info.count({0, first});
   const std::size_t outputs = info.count({first, last});
-  if (bias != nullptr && bias->info.count() != outputs) {
-    throw refusal(" has ", outputs, " outputs, but its bias has ", bias->info.count(),
+  const std::size_t after = info.count({last, rank});
+  if (before > 1 && after > 1) {
+    throw refusal(
+        " has its outputs between other axes, as a transposed convolution has, and so is no "
+        "matrix");
+  }
+  if (layer.bias != nullptr && layer.bias->info.count() != outputs) {
+    throw refusal(" has ", outputs, " outputs, but its bias has ", layer.bias->info.count(),
                   " values; name the tensor itself to leave the bias out");
   }
-  return {outputs, info.count({0, first}) * info.count({last, rank}),
-          first == 0 ? Order::RowMajor : Order::ColMajor};
+  return {outputs, before * after, before > 1 ? Order::ColMajor : Order::RowMajor};
 }
 
 /// Only kernels have a record of them. Other matrices follow the config.

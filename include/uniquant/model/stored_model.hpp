@@ -150,11 +150,11 @@ class Model {
   }
 
   /// What `Linear` computes with: the stored numbers, whatever `literal` and `balanced` say.
-  [[nodiscard]] detail::linear::LayerWeights weights_of(std::string_view name,
-                                                        bool allow_expanding) const {
+  [[nodiscard]] detail::linear::LayerWeights weights_of(std::string_view name, bool allow_expanding,
+                                                        std::optional<Axes> output_axes) const {
     const detail::Manifest& manifest = state_->container.manifest();
     const auto [matrix, bias] = layer(name);
-    detail::linear::LayerWeights weights{.shape = detail::matrix_shape(*matrix, bias),
+    detail::linear::LayerWeights weights{.shape = detail::matrix_shape({matrix, bias}, output_axes),
                                          .activations = detail::activations_of(*matrix, manifest)};
     if (bias != nullptr) {
       weights.bias.resize(weights.shape.outputs);
@@ -171,15 +171,21 @@ class Model {
     return weights;
   }
 
-  /// A layer's matrix and bias, or else the tensor of that name.
+  /// A layer's matrix and bias, or the tensor of that name, or else what is nested in it.
   [[nodiscard]] detail::StoredLayer layer(std::string_view name) const {
+    const std::vector<detail::StoredTensor>& all = state_->container.manifest().tensors;
+    const auto& layers = state_->layers;
     std::vector<const detail::StoredTensor*> members;
-    const auto [first, last] = state_->layers.equal_range(name);
-    for (auto member = first; member != last; ++member) {
-      members.push_back(&state_->container.manifest().tensors[member->second]);
+    const auto add = [&](auto first, auto last) {
+      for (; first != last; ++first) members.push_back(&all[first->second]);
+    };
+    add(layers.lower_bound(name), layers.upper_bound(name));
+    if (members.empty() && !state_->names.contains(name) && !state_->labels.contains(name)) {
+      // The separators are '.' and '/', which '0' follows.
+      add(layers.lower_bound(std::string(name) + '.'), layers.lower_bound(std::string(name) + '0'));
     }
-    if (!members.empty()) return detail::layer_of(members);
-    return {&state_->container.manifest().tensors[find(name, "layer or tensor ")]};
+    if (members.empty()) return {&all[find(name, "layer or tensor ")]};
+    return detail::layer_of(name, members);
   }
 
   std::shared_ptr<State> state_;  ///< Never changed while it is shared.

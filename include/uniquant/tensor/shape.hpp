@@ -21,6 +21,14 @@ enum class Order : std::uint8_t { RowMajor, ColMajor };
 /// As the axis of the packs: all elements in stored order, as if the tensor were a vector.
 inline constexpr int all_axes = INT32_MIN;
 
+/// The axes [first, last) of a shape.
+struct Axes {
+  std::size_t first;
+  std::size_t last;
+
+  friend bool operator==(const Axes&, const Axes&) = default;
+};
+
 /// A tensor's extents, held without allocating.
 class Shape {
  public:

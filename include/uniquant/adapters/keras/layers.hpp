@@ -21,6 +21,7 @@ struct Layer {
   std::string name;  ///< With those of the models and layers around it: "encoder/attention/query".
   std::string kind;  ///< The class in lower case, without underscores: "conv2dtranspose".
   std::size_t position = 0;  ///< In the model, as far as its config tells.
+  std::string equation{};    ///< Of an EinsumDense.
 };
 
 /// "dense_12" gives "dense" and 12.
@@ -97,8 +98,9 @@ class LayerIndex {
   }
 
   void visit(const Node& node, const std::string& path, const Layer& layer, Json config) {
-    layers_.emplace(path, Layer{layer.name, layer.kind, layers_.size()});
     const Json settings = config["config"];
+    layers_.emplace(
+        path, Layer{layer.name, layer.kind, layers_.size(), text_or_empty(settings["equation"])});
     for (const auto& [attribute, child] : node.children) {
       const std::string child_path = join(path, attribute);
       if (!child.is_layer) {

@@ -65,6 +65,17 @@ inline std::optional<Axes> axes_of(Channels channels, const TensorInfo& kernel,
   return std::nullopt;
 }
 
+/// In "ab,bcd->acd", the kernel's axes that the input lacks, if they lie together.
+inline std::optional<Axes> einsum_outputs(std::string_view equation, std::size_t rank) {
+  const std::string_view input = equation.substr(0, equation.find(','));
+  const std::string_view both = equation.substr(0, equation.find("->"));
+  if (both.size() != input.size() + 1 + rank) return std::nullopt;
+  const std::string_view kernel = both.substr(input.size() + 1);
+  const Axes axes{kernel.find_first_not_of(input), kernel.find_last_not_of(input) + 1};
+  if (axes.last == 0 || kernel.find_first_of(input, axes.first) < axes.last) return std::nullopt;
+  return axes;
+}
+
 inline void label(TensorInfo& variable, Role role, std::string_view name) {
   variable.role = role;
   variable.variable = name;

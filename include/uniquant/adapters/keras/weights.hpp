@@ -74,6 +74,10 @@ inline void label_tensors(std::vector<SourceTensor>& tensors, const LayerIndex& 
       label_all(variables, Role::Metric);
     } else {
       assign_roles(layer.kind, variables);
+      if (TensorInfo& first = *variables[0];
+          first.role == Role::Kernel && !layer.equation.empty()) {
+        first.channel_axes = einsum_outputs(layer.equation, first.shape.size());
+      }
     }
   }
   std::vector<Position> keys;

@@ -22,6 +22,7 @@ inline void reload([[maybe_unused]] const void* also = nullptr) {
 
 template <class Products>
 inline constexpr linear::Kernels linear_kernels{
+    kernels<DequantizeKernels, FormatSpec>,
     widen,
     stage_blocks<linear::CodedBlock>,
     stage_blocks<linear::FloatBlock>,

@@ -21,12 +21,13 @@ inline std::array<Ints, block_vectors> round_block(const linear::Rounding& round
 /// Stages whole blocks of floats, `pitch` apart. Blocks of floats are rounded as codes would be,
 /// unless the activations are floats. False if a value is not finite.
 template <class Block>
-[[gnu::flatten]] bool stage_blocks(const linear::Rounding& given, ConstRows values,
-                                   std::size_t blocks, Block* to, std::size_t pitch) {
+[[gnu::flatten]] bool stage_blocks(const linear::Rounding& given, ConstRows all_values,
+                                   std::size_t blocks, Block* staged, std::size_t pitch) {
   const linear::Rounding rounding = given;  // a copy, which stores cannot change
-  for (; blocks > 0; values.data = values[lanes], to += lanes * pitch) {
-    const std::size_t count = std::min(lanes, blocks);
-    blocks -= count;
+  for (std::size_t first = 0; first < blocks; first += lanes) {
+    const std::size_t count = std::min(lanes, blocks - first);
+    const ConstRows values{all_values[first], all_values.stride};
+    Block* const to = staged + first * pitch;
     std::array<Ints, lanes> each;  // NOLINT(*-member-init)
     for (std::size_t i = 0; i < lanes; ++i) {
       const std::uint8_t* const from = values[std::min(i, count - 1)];
@@ -41,30 +42,29 @@ template <class Block>
     const Floats scale = rounding.kind == Activations::Kind::Calibrated
                              ? splat(rounding.scale)
                              : as_floats(peaks) * splat(1.0F / 127);
-    Stage<float, 0> scales;
+    std::array<float, 2 * lanes> scales;  // NOLINT(*-member-init): and then their inverses
     store(scales.data(), scale);
     store(scales.data() + lanes, divide(splat(1.0F), divisor_of(scale)));
     for (std::size_t i = 0; i < count; ++i) {
       Block& block_to = to[i * pitch];
-      const auto codes = round_block(rounding, values[i], scales.data()[lanes + i]);
+      const auto codes = round_block(rounding, values[i], scales[lanes + i]);
       if constexpr (std::same_as<Block, linear::CodedBlock>) {
         store_bytes(block_to.codes.data(), codes, 128);
-        block_to.scale = scales.data()[i];
+        block_to.scale = scales[i];
         each[i] = splat(0);
         repeat<block_vectors>([&](std::size_t k) { each[i] = each[i] - codes[k]; });
       } else if (rounding.kind == Activations::Kind::Float) {
         std::memcpy(&block_to, values[i], sizeof block_to);
       } else {
         repeat<block_vectors>([&](std::size_t k) {
-          store(&block_to[k * lanes],
-                scaled(codes[k] - rounding.zero_point, splat(scales.data()[i])));
+          store(&block_to[k * lanes], scaled(codes[k] - rounding.zero_point, splat(scales[i])));
         });
       }
     }
     if constexpr (std::same_as<Block, linear::CodedBlock>) {
       const Floats sums = to_floats(reduce_each<wrapping_add>(each)) * scale;
       store(scales.data(), sums * splat(rounding.weights_zero_point));
-      for (std::size_t i = 0; i < count; ++i) to[i * pitch].offset = scales.data()[i];
+      for (std::size_t i = 0; i < count; ++i) to[i * pitch].offset = scales[i];
     }
   }
   return true;
