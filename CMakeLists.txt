@@ -1,15 +1,30 @@
 cmake_minimum_required(VERSION 3.21)
 # C only because CMake's FindHDF5 needs it.
-project(uniquant VERSION 0.1.0 LANGUAGES C CXX)
+project(uniquant VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Quantization for CPUs and CUDA, and small files for trained models")
 
 option(UNIQUANT_BUILD_CLI "Build the uniquant command" ${PROJECT_IS_TOP_LEVEL})
 option(UNIQUANT_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(UNIQUANT_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(UNIQUANT_INSTALL "Install the headers, the package and the command" ${PROJECT_IS_TOP_LEVEL})
 option(UNIQUANT_CUDA "Use CUDA if it is found" ON)
 option(UNIQUANT_FUZZ "Link the fuzz targets, with clang" OFF)
 option(UNIQUANT_WERROR "Treat warnings in this project's own programs as errors" OFF)
 
+# Without a version: no one range accepts both Eigen 3.4 and Eigen 5.
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(Threads REQUIRED)
+
 include(cmake/components.cmake)
+uniquant_add_core(${PROJECT_SOURCE_DIR}/include)
+foreach(component IN LISTS uniquant_all_components)
+  if(UNIQUANT_CUDA OR NOT component STREQUAL "cuda")
+    uniquant_add_component(${component} problem)
+    if(problem)
+      message(STATUS "${problem}")
+    endif()
+  endif()
+endforeach()
 
 if(UNIQUANT_BUILD_CLI OR UNIQUANT_BUILD_TESTS OR UNIQUANT_BUILD_BENCHMARKS)
   include(cmake/programs.cmake)
@@ -24,4 +39,7 @@ if(UNIQUANT_BUILD_TESTS)
 endif()
 if(UNIQUANT_BUILD_BENCHMARKS)
   add_subdirectory(benchmarks)
+endif()
+if(UNIQUANT_INSTALL)
+  include(cmake/install.cmake)
 endif()

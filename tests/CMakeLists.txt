@@ -17,12 +17,16 @@ function(uniquant_test name source)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
+if(NOT CMAKE_CROSSCOMPILING)
+  set(native -march=native)
+endif()
+
 uniquant_test(parity tensor/parity_test.cpp)
-uniquant_test(parity_fast_math tensor/parity_test.cpp FLAGS -O3 -march=native -ffast-math)
+uniquant_test(parity_fast_math tensor/parity_test.cpp FLAGS -O3 ${native} -ffast-math)
 set_target_properties(test_parity_fast_math PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 uniquant_test(numerics tensor/numerics_test.cpp)
 uniquant_test(inputs tensor/inputs_test.cpp)
-uniquant_test(compress tensor/compress_test.cpp FLAGS -march=native -ffast-math)
+uniquant_test(compress tensor/compress_test.cpp FLAGS ${native} -ffast-math)
 uniquant_test(linear linear/linear_test.cpp)
 uniquant_test(calibration calibration/calibration_test.cpp)
 if(TARGET uniquant::config)
@@ -35,7 +39,9 @@ endif()
 
 find_path(SIMDe_INCLUDE_DIR simde/x86/avx512.h)
 include(CheckCXXSourceRuns)
-check_cxx_source_runs([[int main() { return !__builtin_cpu_supports("avx2"); }]] UNIQUANT_HOST_AVX2)
+if(NOT CMAKE_CROSSCOMPILING)
+  check_cxx_source_runs([[int main() { return !__builtin_cpu_supports("avx2"); }]] UNIQUANT_HOST_AVX2)
+endif()
 if(SIMDe_INCLUDE_DIR AND UNIQUANT_HOST_AVX2)
   uniquant_test(emulated_avx512 tensor/emulated_avx512_test.cpp
     FLAGS -mavx2 -mfma -mf16c -Wno-psabi -Wno-ignored-attributes -Wno-keyword-macro
@@ -53,15 +59,19 @@ set_tests_properties(misuse PROPERTIES PASS_REGULAR_EXPRESSION
 if(TARGET uniquant::model)
   # Unoptimized and as one source, they build in a fifth of the time. The command's tests run the
   # same code optimized.
-  uniquant_test(model "model/model_test.cpp;model/tensorflow_test.cpp;model/layers_test.cpp"
-    LINKS uniquant::model FLAGS -O0)
+  set(sources model/model_test.cpp model/tensorflow_test.cpp model/layers_test.cpp model/threads_test.cpp)
+  uniquant_test(model "${sources}" LINKS uniquant::model FLAGS -O0)
   set_target_properties(test_model PROPERTIES UNITY_BUILD ON)
+  if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+    add_test(NAME threads COMMAND test_model --source-file=*threads_test.cpp)
+    add_custom_target(test_threads DEPENDS test_model)
+  endif()
   target_compile_definitions(test_model PRIVATE UNIQUANT_ROOT="${PROJECT_SOURCE_DIR}")
 endif()
 
 if(TARGET uniquant::xgboost)
   # With the flags that do the most harm, since its bytes must not depend on any.
-  uniquant_test(trees model/trees_test.cpp LINKS uniquant::xgboost FLAGS -march=native -ffast-math)
+  uniquant_test(trees model/trees_test.cpp LINKS uniquant::xgboost FLAGS ${native} -ffast-math)
 endif()
 
 if(TARGET uniquant::model)
@@ -90,7 +100,7 @@ function(uniquant_pytest name pytest)
       list(APPEND environment UNIQUANT_SIMULATED=$<TARGET_FILE:uniquant_simulated>
         UNIQUANT_WITHOUT_CUDA=$<TARGET_FILE:uniquant_without_cuda>)
     endif()
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}")
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" COST 100)
   else()
     add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "not set up; see docs/development.md")
     set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "not set up")

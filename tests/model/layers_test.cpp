@@ -14,29 +14,6 @@ using Eigen::VectorXf;
 using enum uq::QuantizationType;
 using Granularity = uq::QuantizationGranularity;
 
-/// Normal values under PyTorch's names.
-void write_safetensors(const test::fs::path& path) {
-  const std::vector<std::tuple<std::string, std::size_t, std::size_t>> tensors{
-      {"embedding.weight", 2100, 77}, {"tiny_embedding.weight", 900, 5},
-      {"fc.weight", 70, 100},         {"fc.bias", 70, 0},
-      {"narrow_fc.weight", 600, 9},   {"rnn.weight_ih", 64, 64},
-      {"rnn.weight_hh", 64, 64},      {"block.tcn.weight", 8, 6}};
-  std::string header;
-  std::size_t end = 0;
-  for (const auto& [name, rows, width] : tensors) {
-    const std::size_t start = std::exchange(end, end + 4 * rows * std::max<std::size_t>(width, 1));
-    header += uq::detail::text(
-        header.empty() ? "{\"" : ",\"", name, R"(":{"dtype":"F32","shape":[)",
-        name.starts_with("block") ? "1," : "", rows, width == 0 ? "" : "," + std::to_string(width),
-        R"(],"data_offsets":[)", start, ",", end, "]}");
-  }
-  header += '}';
-  const std::vector<float> values = test::normal(end / 4);
-  std::ofstream file(path, std::ios::binary);
-  file << uq::detail::text_of(uq::detail::bytes_of_number(std::uint64_t{header.size()})) << header;
-  file.write(reinterpret_cast<const char*>(values.data()), static_cast<std::streamsize>(end));
-}
-
 /// Against the tensors as they are restored, whose errors a second rounding would add to.
 void check_layer(const uq::Model& model, const std::string& name, const std::string& matrix,
                  const std::string& bias, const uq::Activations& activations) {
@@ -59,7 +36,7 @@ void check_layer(const uq::Model& model, const std::string& name, const std::str
 
 TEST_CASE("layers of a file, under each kind of config") {
   const test::Folder folder;
-  write_safetensors(folder / "net.safetensors");
+  test::write_safetensors(folder / "net.safetensors");
   const auto usual = uq::QuantizationConfig::for_networks();
   auto float_activations = usual;
   float_activations.quantize_activations = false;
@@ -102,7 +79,7 @@ TEST_CASE("calibrated ranges, size targets and refusals") {
   CHECK_ERROR(uq::OptionError, uq::Linear(model, "norm"), "not one matrix and its bias");
   CHECK_ERROR(uq::OptionError, uq::Linear(model, "hidden/bias"), "is not a matrix");
 
-  write_safetensors(folder / "small.safetensors");
+  test::write_safetensors(folder / "small.safetensors");
   const uq::Model small(uq::quantize(folder / "small.safetensors", {.target_bits = 4}).output);
   CHECK_ERROR(uq::OptionError, uq::Linear(small, "rnn"), "'rnn/weight_ih'");
   CHECK_ERROR(uq::OptionError, uq::Linear(small, "narrow_fc"), "set allow_expanding");
@@ -126,7 +103,7 @@ TEST_CASE("an equation tells a kernel's outputs") {
 
 TEST_CASE("rows are those of the whole table, in every codec") {
   const test::Folder folder;
-  write_safetensors(folder / "net.safetensors");
+  test::write_safetensors(folder / "net.safetensors");
   const auto odd = uq::QuantizationConfig(Int3).with_granularity(Granularity::PerGroup(18));
   for (uq::ModelOptions options :
        std::vector<uq::ModelOptions>{{},
@@ -158,7 +135,7 @@ TEST_CASE("rows are those of the whole table, in every codec") {
 
 TEST_CASE("a look-up checks the chunks that it touches, and no others") {
   const test::Folder folder;
-  write_safetensors(folder / "net.safetensors");
+  test::write_safetensors(folder / "net.safetensors");
   const test::fs::path path = uq::quantize(folder / "net.safetensors").output;
   const VectorXf last = uq::Embedding(uq::Model(path), "embedding").lookup(2099);
   std::fstream(path, std::ios::in | std::ios::out | std::ios::binary).seekp(5000) << "damage";

@@ -1,0 +1,36 @@
+# A user's project. It takes uniquant from FOLDER, from the git repository URL, or from a package.
+cmake_minimum_required(VERSION 3.21)
+project(consumer LANGUAGES CXX)
+
+if(FOLDER)
+  add_subdirectory(${FOLDER} uniquant)
+elseif(URL)
+  include(FetchContent)
+  FetchContent_Declare(uniquant GIT_REPOSITORY ${URL} GIT_TAG ${TAG})
+  FetchContent_MakeAvailable(uniquant)
+else()
+  find_package(uniquant 0.1 REQUIRED ${COMPONENTS})
+endif()
+
+enable_testing()
+
+# Two source files that are built for different processors, linked in both orders.
+add_library(plain OBJECT tensors.cpp)
+add_library(tuned OBJECT tuned.cpp)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_CROSSCOMPILING)
+  target_compile_options(tuned PRIVATE -march=native)
+endif()
+target_link_libraries(plain PUBLIC uniquant::uniquant)
+target_link_libraries(tuned PUBLIC uniquant::uniquant)
+foreach(order "plain;tuned" "tuned;plain")
+  string(REPLACE ";" "_" name "${order}")
+  add_executable(${name})
+  target_link_libraries(${name} PRIVATE ${order})
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+if(TARGET uniquant::model)
+  add_executable(model model.cpp)
+  target_link_libraries(model PRIVATE uniquant::model)
+  add_test(NAME model COMMAND model ${MODEL})
+endif()
