@@ -6,3 +6,7 @@ vcpkg_cmake_configure(SOURCE_PATH "${CURRENT_PORT_DIR}"
   OPTIONS -DUNIQUANT_BUILD_CLI=OFF -DUNIQUANT_BUILD_TESTS=OFF -DUNIQUANT_CUDA=OFF)
 vcpkg_cmake_install()
 vcpkg_install_copyright(FILE_LIST "${CURRENT_PORT_DIR}/LICENSE")
+file(WRITE "${CURRENT_PACKAGES_DIR}/share/${PORT}/usage" [[
+find_package(uniquant REQUIRED)
+target_link_libraries(main PRIVATE uniquant::uniquant)   # or a feature, such as uniquant::model
+]])

@@ -15,6 +15,7 @@
 #include "limits.hpp"
 #include "ratio_reporter.hpp"
 #include "uniquant/calibration.hpp"
+#include "uniquant/compress.hpp"
 
 namespace {
 
@@ -23,13 +24,24 @@ using Names = std::vector<std::string>;
 using Action = std::function<void()>;
 using enum uq::ScalarType;
 
-constexpr std::size_t in_cache = std::size_t{1} << 16;
-constexpr std::size_t in_memory = std::size_t{1} << 26;
+struct Size {
+  const char* name;
+  std::size_t count;
+};
+
+constexpr std::array<Size, 5> all_sizes{{{"64 values", 64},
+                                         {"16 KiB", 1 << 12},
+                                         {"256 KiB", 1 << 16},
+                                         {"256 MiB", 1 << 26},
+                                         {"1 GiB", 1 << 28}}};
+constexpr auto cache_and_memory = std::span(all_sizes).subspan(2, 2);
 
 /// Normal values on ordinary pages, from the start of one. Every contender uses the same buffers.
 template <class T>
 std::span<T> buffer(int which) {
   constexpr std::size_t page = 4096;
+  constexpr std::size_t in_memory =
+      (std::same_as<T, float> ? all_sizes.back() : cache_and_memory.back()).count;
   static std::array<std::vector<T>, 2> buffers;
   std::vector<T>& values = buffers.at(static_cast<std::size_t>(which));
   if (values.empty()) {
@@ -58,12 +70,14 @@ std::span<T> output(std::size_t count) {
 
 RatioReporter reporter;
 
-/// Registers `prepare(count)`, which returns the action to time, at both sizes.
+/// Registers `prepare(count)`, which returns the action to time, at each size.
 void add(const std::string& name, const Names& rivals,
-         const std::function<Action(std::size_t)>& prepare) {
-  for (const std::size_t count : {in_cache, in_memory}) {
-    const std::string sized = name + (count == in_cache ? "/256 KiB" : "/256 MiB");
-    reporter.add_row(sized, rivals);
+         const std::function<Action(std::size_t)>& prepare,
+         std::span<const Size> sizes = cache_and_memory) {
+  for (const Size& size : sizes) {
+    const std::size_t count = size.count;
+    const std::string sized = name + '/' + size.name;
+    reporter.add_row(sized, count * sizeof(float), rivals);
     benchmark::RegisterBenchmark(
         sized.c_str(),
         [=](benchmark::State& state) {
@@ -79,9 +93,13 @@ void add(const std::string& name, const Names& rivals,
 }
 
 void add_limits() {
-  add("read", {}, [](std::size_t count) { return [=] { limits::read(input(count)); }; });
-  add("write", {}, [](std::size_t count) { return [=] { limits::write(output(count)); }; });
-  add("stream", {}, [](std::size_t count) { return [=] { limits::stream(output(count)); }; });
+  add("read", {}, [](std::size_t count) { return [=] { limits::read(input(count)); }; }, all_sizes);
+  add(
+      "write", {}, [](std::size_t count) { return [=] { limits::write(output(count)); }; },
+      all_sizes);
+  add(
+      "stream", {}, [](std::size_t count) { return [=] { limits::stream(output(count)); }; },
+      all_sizes);
 }
 
 #ifdef UNIQUANT_HAVE_GGML
@@ -93,16 +111,22 @@ void add_ggml(const std::string& name, ggml_type type, int bits) {
     quantize(input(count).data(), blocks.data(), static_cast<std::int64_t>(count));
     return blocks;
   };
-  add("ggml quantize " + name, {}, [=](std::size_t count) {
-    return [=, blocks = blocks_of(count)]() mutable {
-      quantize(input(count).data(), blocks.data(), static_cast<std::int64_t>(count));
-    };
-  });
-  add("ggml dequantize " + name, {}, [=](std::size_t count) {
-    return [=, blocks = blocks_of(count)] {
-      dequantize(blocks.data(), output(count).data(), static_cast<std::int64_t>(count));
-    };
-  });
+  add(
+      "ggml quantize " + name, {},
+      [=](std::size_t count) {
+        return [=, blocks = blocks_of(count)]() mutable {
+          quantize(input(count).data(), blocks.data(), static_cast<std::int64_t>(count));
+        };
+      },
+      all_sizes);
+  add(
+      "ggml dequantize " + name, {},
+      [=](std::size_t count) {
+        return [=, blocks = blocks_of(count)] {
+          dequantize(blocks.data(), output(count).data(), static_cast<std::int64_t>(count));
+        };
+      },
+      all_sizes);
   constexpr std::size_t count = std::size_t{1} << 20;
   dequantize(blocks_of(count).data(), output(count).data(), count);
   std::printf("%d bits on normal data: uniquant %.2f dB, ggml %s %.2f dB\n", bits,
@@ -116,6 +140,7 @@ struct Variant {
   uq::QuantizeOptions options{.threads = 1};
   Names quantize_rivals{"quantize 4 bits"};
   Names dequantize_rivals{"dequantize 4 bits"};
+  std::span<const Size> sizes = cache_and_memory;
 };
 
 template <class F, class T = float>
@@ -126,27 +151,34 @@ void add_ours(const std::string& name, const Variant& variant = {},
     const std::size_t rows = values.size() / variant.columns;
     return uq::reshaped(values.first(rows * variant.columns), {rows, variant.columns});
   };
-  add("quantize " + name, variant.quantize_rivals, [=](std::size_t count) {
-    return [=, q = empty, values = view(input<T>(count))]() mutable {
-      uq::quantize_into(values, q, variant.options);
-    };
-  });
-  add("dequantize " + name, variant.dequantize_rivals, [=](std::size_t count) {
-    auto q = empty;
-    uq::quantize_into(view(input<T>(count)), q, variant.options);
-    const uq::DequantizeOptions options{.threads = variant.options.threads,
-                                        .isa = variant.options.isa};
-    return [q = std::move(q), options, values = view(output<T>(count))] {
-      uq::dequantize_into(q, values, options);
-    };
-  });
+  add(
+      "quantize " + name, variant.quantize_rivals,
+      [=](std::size_t count) {
+        return [=, q = empty, values = view(input<T>(count))]() mutable {
+          uq::quantize_into(values, q, variant.options);
+        };
+      },
+      variant.sizes);
+  add(
+      "dequantize " + name, variant.dequantize_rivals,
+      [=](std::size_t count) {
+        auto q = empty;
+        uq::quantize_into(view(input<T>(count)), q, variant.options);
+        const uq::DequantizeOptions options{.threads = variant.options.threads,
+                                            .isa = variant.options.isa};
+        return [q = std::move(q), options, values = view(output<T>(count))] {
+          uq::dequantize_into(q, values, options);
+        };
+      },
+      variant.sizes);
 }
 
 Variant against_ggml(const std::string& type, uq::Isa isa = uq::Isa::Avx512) {
   return {0,
           {.threads = 1, .isa = isa},
           {"ggml quantize " + type, "read"},
-          {"ggml dequantize " + type, "write", "stream"}};
+          {"ggml dequantize " + type, "write", "stream"},
+          all_sizes};
 }
 
 void add_calibration() {
@@ -173,14 +205,48 @@ void add_calibration() {
   std::printf("4 bits by MSE on normal data: %.2f dB\n",
               uq::error_stats(values, uq::quantize(values, searched)).sqnr());
 #ifdef UNIQUANT_HAVE_GGML
-  add("ggml quantize Q4_K", {}, [](std::size_t count) {
-    return [=, blocks = uq::detail::Buffer(
-                   ggml_row_size(GGML_TYPE_Q4_K, static_cast<std::int64_t>(count)))]() mutable {
-      ggml_get_type_traits_cpu(GGML_TYPE_Q4_K)
-          ->from_float(input(count).data(), blocks.data(), static_cast<std::int64_t>(count));
+  add(
+      "ggml quantize Q4_K", {},
+      [](std::size_t count) {
+        return [=, blocks = uq::detail::Buffer(
+                       ggml_row_size(GGML_TYPE_Q4_K, static_cast<std::int64_t>(count)))]() mutable {
+          ggml_get_type_traits_cpu(GGML_TYPE_Q4_K)
+              ->from_float(input(count).data(), blocks.data(), static_cast<std::int64_t>(count));
+        };
+      },
+      std::span(all_sizes).subspan(1, 2));
+#endif
+}
+
+/// The calls that return new storage, and those of size targets.
+void add_owning() {
+  using Q4 = uq::Format<4, 32>;
+  const auto matrix = [](std::size_t count) {
+    return Eigen::MatrixXf::Map(input(count).data(), 256, static_cast<Eigen::Index>(count / 256));
+  };
+  add("quantize a new matrix", {"quantize 4 bits"}, [=](std::size_t count) {
+    return [=] { benchmark::DoNotOptimize(uq::quantize<Q4>(matrix(count), {.threads = 1})); };
+  });
+  add("dequantize a new matrix", {"dequantize 4 bits"}, [=](std::size_t count) {
+    return [q = uq::quantize<Q4>(matrix(count))] {
+      benchmark::DoNotOptimize(uq::dequantize(q, {.threads = 1}));
     };
   });
-#endif
+  const auto sizes = std::span(all_sizes).subspan(1, 3);
+  add(
+      "compress", {"ggml quantize Q4_K"},
+      [](std::size_t count) {
+        return [=] { benchmark::DoNotOptimize(uq::compress(input(count), {.threads = 1})); };
+      },
+      sizes);
+  add(
+      "decompress", {"ggml dequantize Q4_0"},
+      [](std::size_t count) {
+        return [=, compressed = uq::compress(input(count))] {
+          uq::decompress_into(compressed, output(count), {.threads = 1});
+        };
+      },
+      sizes);
 }
 
 void add_all() {
@@ -191,7 +257,8 @@ void add_all() {
   for (const uq::Isa isa : {uq::Isa::Avx2, uq::Isa::Portable}) {
     if (isa < uq::best_isa()) add_ours<Q4>(std::string(name_of(isa)), against_ggml("Q4_0", isa));
   }
-  add_ours<Q4>("all threads", {.options = {}});
+  add_ours<Q4>("two threads", {.options = {.threads = 2}, .sizes = all_sizes});
+  add_ours("run-time 4 bits", against_ggml("Q4_0"), uq::Quantized<uq::FormatSpec>());
   add_ours<uq::Format<3, 32>>("3 bits");
   add_ours<uq::Format<7, 32>>("7 bits");
   add_ours<uq::Format<4, 16>>("packs of 16");
@@ -211,7 +278,7 @@ void add_all() {
   add_ours<Free>("per column", {16384, {.axis = 0, .pack_size = uq::whole_axis, .threads = 1}});
   add_ours<Free>("per tensor", {0, {.pack_size = uq::whole_axis, .threads = 1}});
   for (const uq::FormatSpec& format :
-       {uq::FormatSpec{4, 32}, {2, 16}, {5, 34}, {6, 64, Float32, uq::Scheme::Asymmetric}}) {
+       {uq::FormatSpec{2, 16}, {5, 34}, {6, 64, Float32, uq::Scheme::Asymmetric}}) {
     add_ours(uq::detail::text("run-time ", format.bits, " bits, packs of ", format.pack_size), {},
              uq::Quantized<uq::FormatSpec>(format));
   }
@@ -239,6 +306,7 @@ int main(int argc, char** argv) try {
 #endif
   add_all();
   add_calibration();
+  add_owning();
   benchmark::RunSpecifiedBenchmarks(&reporter);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -12,8 +12,8 @@
 /// Names are "what/size"; a benchmark is compared with others of its size.
 class RatioReporter : public benchmark::BenchmarkReporter {
  public:
-  void add_row(const std::string& name, const std::vector<std::string>& rivals) {
-    rows_.push_back({name, rivals});
+  void add_row(const std::string& name, std::size_t bytes, const std::vector<std::string>& rivals) {
+    rows_.push_back({name, bytes, rivals});
   }
 
   bool ReportContext(const Context& /*context*/) override { return true; }
@@ -27,14 +27,19 @@ class RatioReporter : public benchmark::BenchmarkReporter {
   }
 
   void Finalize() override {
-    std::printf("| Benchmark | GB/s as float32 | Ratios |\n|---|---|---|\n");
+    std::printf("| Benchmark | ns a call | GB/s as float32 | Ratios |\n|---|---|---|---|\n");
     for (const Row& row : rows_) {
       if (!speeds_.contains(row.name)) continue;
-      std::printf("| %s | %.1f |", row.name.c_str(), speeds_[row.name]);
+      const double speed = speeds_[row.name];
+      std::printf("| %s | %.0f | %.1f |", row.name.c_str(), static_cast<double>(row.bytes) / speed,
+                  speed);
       for (const std::string& rival : row.rivals) {
         const auto found = speeds_.find(rival + row.name.substr(row.name.rfind('/')));
-        if (found == speeds_.end()) continue;
-        std::printf(" %.2f x %s;", speeds_[row.name] / found->second, rival.c_str());
+        if (found == speeds_.end()) {
+          std::printf(" %s skipped;", rival.c_str());
+        } else {
+          std::printf(" %.2f x %s;", speed / found->second, rival.c_str());
+        }
       }
       std::printf(" |\n");
     }
@@ -43,6 +48,7 @@ class RatioReporter : public benchmark::BenchmarkReporter {
  private:
   struct Row {
     std::string name;
+    std::size_t bytes;
     std::vector<std::string> rivals;
   };
 

@@ -311,7 +311,10 @@ class Command {
 
 int fail(const char* message, int status) {
   std::cerr << "uniquant: " << printable(message) << '\n';
-  if (caught_signal != 0) std::raise(caught_signal);  // so that a calling shell stops too
+  if (caught_signal != 0) {  // so that a calling shell stops too
+    std::signal(caught_signal, SIG_DFL);
+    std::raise(caught_signal);
+  }
   return status;
 }
 

@@ -87,6 +87,9 @@ if(TARGET uniquant::model)
 endif()
 
 add_subdirectory(cuda)
+if(TARGET uniquant::model)
+  add_subdirectory(snippets)
+endif()
 
 function(uniquant_pytest name pytest)
   if(pytest AND TARGET uniquant_cli)

@@ -28,11 +28,12 @@ namespace detail {
 
 /// Calls fill(source, packed), which is false for bad values, and handles those as the options say.
 template <std::invocable<const Source&, const Packed<std::uint8_t>&> Fill>
-void fill_or_throw(TensorView view, const TensorDescription& next, QuantizedBase& q,
+void fill_or_throw(const TensorView& given, const TensorDescription& next, QuantizedBase& q,
                    NonFinite non_finite, const Fill& fill) {
-  const Source source = elements_of(view);
+  const Source source = elements_of(given);
   const auto packed = Storage::reset(q, next);
   if (packed.layout.size() == 0 || fill(source, packed)) return;
+  TensorView view = given;
   std::vector<float> finite;
   if (non_finite == NonFinite::Replace) {
     finite = replace_non_finite(source, packed.layout);
@@ -47,11 +48,14 @@ inline void quantize_view(const QuantizeKernels& kernels, const FormatSpec& form
                           const TensorView& view, QuantizedBase& q,
                           const QuantizeOptions& options) {
   const Workers workers(options.threads, options.pool);
-  const TensorDescription next(format, view.shape, view.order, options.axis.value_or(q.axis()));
-  fill_or_throw(view, next, q, options.non_finite,
-                [&](const Source& source, const Packed<std::uint8_t>& packed) {
-                  return run(kernels, source, packed, workers);
-                });
+  const auto fill = [&](const Source& source, const Packed<std::uint8_t>& packed) {
+    return run(kernels, source, packed, workers);
+  };
+  const int axis = options.axis.value_or(q.axis());
+  const bool is_as_before = q.size() != 0 && format == q.format() && view.shape == q.shape() &&
+                            view.order == q.order() && axis == q.axis();
+  if (is_as_before && fill(elements_of(view), Storage::writable(q))) return;
+  fill_or_throw(view, {format, view.shape, view.order, axis}, q, options.non_finite, fill);
 }
 
 }  // namespace detail

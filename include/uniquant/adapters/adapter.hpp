@@ -3,6 +3,7 @@
 // An adapter knows a file format and nothing about quantization. It takes a model apart into
 // tensors and a skeleton (everything else), and packages the restored files.
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -11,8 +12,8 @@
 #include <utility>
 #include <vector>
 
-#include "uniquant/container/tensor_info.hpp"
 #include "uniquant/io/output.hpp"
+#include "uniquant/io/tensor_info.hpp"
 #include "uniquant/trees/tree.hpp"
 
 namespace uniquant::detail {
@@ -110,6 +111,8 @@ struct Adapter {
   /// program's .uniq file into one of ours.
   std::optional<Region> (*migrate)(const Region&) = nullptr;
   std::string_view other_suffix{};  ///< Of another spelling, which `write` uses for a name with it.
+  /// More that the name of a source may end in, and that an output's name then leaves out.
+  std::array<std::string_view, 2> source_suffixes{};
 };
 
 }  // namespace uniquant::detail

@@ -200,9 +200,16 @@ inline constexpr auto keras = [] {
   return std::to_array<detail::Adapter>({
       {"keras", ".keras", is_keras_zip, read_zip, write_zip},
       {"keras-folder", "", is_keras_folder, read_folder, write_folder},
-      {"keras-h5", ".h5", is_legacy, read_legacy, detail::write_one_file},
+      {"keras-h5", ".h5", is_legacy, read_legacy, detail::write_one_file, nullptr, {}, {".hdf5"}},
       {"keras-weights", ".weights.h5", is_hdf5_file, read_weights, detail::write_one_file},
-      {"keras-shards", "", is_shard_index, read_shards, detail::write_all_files},
+      {"keras-shards",
+       "",
+       is_shard_index,
+       read_shards,
+       detail::write_all_files,
+       nullptr,
+       {},
+       {".weights.json"}},
   });
 }();
 

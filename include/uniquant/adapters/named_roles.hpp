@@ -13,7 +13,7 @@
 #include <string_view>
 #include <vector>
 
-#include "uniquant/container/tensor_info.hpp"
+#include "uniquant/io/tensor_info.hpp"
 #include "uniquant/io/words.hpp"
 
 namespace uniquant::detail {

@@ -154,8 +154,9 @@ inline void write_folder(const RestoredFiles& files, Output& output) {
 }
 
 inline constexpr Adapter file_adapter{"safetensors", suffix, is_file, read_file, write_one_file};
-inline constexpr Adapter folder_adapter{"safetensors-folder", "", is_folder_or_index, read_folder,
-                                        write_folder};
+inline constexpr Adapter folder_adapter{
+    "safetensors-folder", "", is_folder_or_index, read_folder, write_folder, nullptr, {},
+    {index_suffix}};
 
 }  // namespace uniquant::detail::safetensors
 

@@ -96,8 +96,8 @@ inline void write_saved_model(const RestoredFiles& files, Output& output) {
   (is_graph_name(files.names.front()) ? write_all_files : write_bundle)(files, output);
 }
 
-inline constexpr Adapter saved_model_adapter{"saved-model", "", is_saved_model, read_saved_model,
-                                             write_saved_model};
+inline constexpr Adapter saved_model_adapter{
+    "saved-model", "", is_saved_model, read_saved_model, write_saved_model, nullptr, {}, {".pb"}};
 
 }  // namespace uniquant::detail::tensorflow
 

@@ -59,8 +59,9 @@ inline SourceModel read_checkpoint(const fs::path& path, const ReadOptions& opti
   return model;
 }
 
-inline constexpr Adapter checkpoint_adapter{"tf-checkpoint", "", is_checkpoint, read_checkpoint,
-                                            write_bundle};
+inline constexpr Adapter checkpoint_adapter{
+    "tf-checkpoint", "", is_checkpoint,      read_checkpoint, write_bundle,
+    nullptr,         {}, {".index", ".meta"}};
 
 }  // namespace uniquant::detail::tensorflow
 

@@ -6,10 +6,10 @@
 #include <optional>
 #include <string_view>
 
-#include "uniquant/container/tensor_info.hpp"
 #include "uniquant/io/file.hpp"
 #include "uniquant/io/json_reader.hpp"
 #include "uniquant/io/json_writer.hpp"
+#include "uniquant/io/tensor_info.hpp"
 #include "uniquant/quantize.hpp"
 #include "uniquant/tensor/device.hpp"
 

@@ -12,9 +12,9 @@
 
 #include "uniquant/codecs/table.hpp"
 #include "uniquant/config/json.hpp"
-#include "uniquant/container/tensor_info.hpp"
 #include "uniquant/io/checksum.hpp"
 #include "uniquant/io/output.hpp"
+#include "uniquant/io/tensor_info.hpp"
 
 namespace uniquant::detail {
 

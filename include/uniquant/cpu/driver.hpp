@@ -19,14 +19,17 @@ namespace uniquant::detail {
 /// Gives tasks of about `tuning::task_values`, in multiples of `unit` tiles, to the workers.
 template <class Walker, class Job>
 bool run_tiles(const Job& job, const Workers& workers, std::size_t unit = 1) {
+  const auto walk = [&](std::size_t first, std::size_t end) {
+    const DefaultFloatEnvironment environment;
+    return Walker(job).run(first, end);
+  };
   const std::size_t tiles = job.tiling.count();
-  const std::size_t wanted =
-      workers.count() == 1 ? 1 : ceil_div(job.packed.layout.size(), tuning::task_values);
+  const std::size_t wanted = ceil_div(job.packed.layout.size(), tuning::task_values);
+  if (wanted == 1 || workers.count() == 1) return walk(0, tiles);
   const std::size_t step = ceil_div(tiles / unit, wanted) * unit;
   std::atomic<bool> failed = false;
   workers.for_each(ceil_div(tiles, step), [&](std::size_t task) {
-    const DefaultFloatEnvironment environment;
-    if (!failed && !Walker(job).run(task * step, std::min(tiles, (task + 1) * step))) failed = true;
+    if (!failed && !walk(task * step, std::min(tiles, (task + 1) * step))) failed = true;
   });
   return !failed;
 }

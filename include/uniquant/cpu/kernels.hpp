@@ -112,12 +112,12 @@ struct ReadKernels {
 
 struct QuantizeKernels : ReadKernels {
   void (*invert_divisors)(const FormatSpec&, Encoders&, std::size_t packs);
-  void (*measure_packs)(const std::uint8_t* values, const Bounds&, Lookahead, Extents&);
+  void (*measure_packs)(const std::uint8_t* values, const Bounds&, const Lookahead&, Extents&);
   void (*measure_columns)(ConstRows values, const Band&, Lookahead, Extents&);
   bool (*derive_encoders)(const FormatSpec&, const Extents&, std::size_t packs, Encoders&,
                           std::uint8_t* scales, std::uint8_t* zero_points);
   void (*encode_packs)(const FormatSpec&, const Encoders&, const std::uint8_t* values,
-                       const Bounds&, Lookahead, std::uint8_t* codes);
+                       const Bounds&, const Lookahead&, std::uint8_t* codes);
   void (*encode_columns)(const FormatSpec&, const Encoders&, ConstRows values, const Band&,
                          Lookahead, MutableRows codes);
   void (*pack_codes)(const FormatSpec&, const std::uint8_t* from, std::size_t count,

@@ -12,8 +12,8 @@ namespace uniquant::detail {
 
 struct QuantizeJob {
   const QuantizeKernels& kernels;
-  Source source;
-  Packed<std::uint8_t> packed;
+  const Source& source;
+  const Packed<std::uint8_t>& packed;
   Tiling tiling{packed.layout};
   /// For packs of several strips: their extents, if they were measured beforehand.
   const scalar::Extent* extents = nullptr;

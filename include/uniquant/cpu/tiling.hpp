@@ -66,12 +66,15 @@ class Tiling {
       : axis_(layout.axis),
         inner_(layout.inner),
         pack_size_(std::min(layout.pack_size, layout.axis)),
-        packs_per_axis_(layout.packs_per_axis()),
-        pack_count_(layout.pack_count()),
-        even_(axis_ % pack_size_ == 0) {
+        packs_per_axis_(ceil_div(axis_, pack_size_)),
+        pack_count_(layout.outer * packs_per_axis_ * inner_),
+        even_(packs_per_axis_ * pack_size_ == axis_) {
     if (is_strided()) {
       pieces_ = ceil_div(inner_, tuning::panel_width);
       count_ = layout.outer * packs_per_axis_ * pieces_;
+    } else if (layout.size() <= tuning::strip_values && pack_count_ <= tuning::strip_packs) {
+      strip_packs_ = pack_count_;  // without the divisions below
+      count_ = 1;
     } else {
       pieces_ = ceil_div(pack_size_, tuning::stage_values);
       const std::size_t values = layout.size() <= tuning::cached_values
@@ -135,7 +138,7 @@ class Tiling {
     bounds.full_size = full ? pack_size_ : 0;
     std::size_t any_start = strip.values.width;
     std::size_t start = 0;
-    std::size_t in_axis = strip.first_pack % packs_per_axis_;
+    std::size_t in_axis = strip.first_pack == 0 ? 0 : strip.first_pack % packs_per_axis_;
     for (std::size_t pack = 0; pack < strip.packs; in_axis = 0) {
       const std::size_t next_axis = start + axis_ - in_axis * pack_size_;
       const std::size_t end = std::min(strip.packs, pack + packs_per_axis_ - in_axis);

@@ -112,7 +112,16 @@ class Output {
     if (exists && !fs::is_directory(status_of(target_))) {
       throw file_error(target_, "is a file, but this model is a folder of several");
     }
-    for (const std::string& name : names) check_replaceable(target_ / name);
+    for (const std::string& name : names) {
+      check_replaceable(target_ / name);
+      for (fs::path folder = fs::path(name).parent_path(); !folder.empty();
+           folder = folder.parent_path()) {
+        if (fs::is_symlink(target_ / folder)) {
+          throw file_error(target_ / folder,
+                           "is a link, which would lead out of the output folder");
+        }
+      }
+    }
     open_stage(exists ? target_ : folder_of(target_));
     new_folder_ = !exists;
     for (std::size_t i = 0; i < names.size(); ++i) {

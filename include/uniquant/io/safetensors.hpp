@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "uniquant/container/tensor_info.hpp"
 #include "uniquant/io/file.hpp"
 #include "uniquant/io/json_reader.hpp"
 #include "uniquant/io/json_writer.hpp"
+#include "uniquant/io/tensor_info.hpp"
 
 namespace uniquant::detail::safetensors {
 

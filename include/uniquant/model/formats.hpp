@@ -34,8 +34,9 @@ class ModelFormats {
   Report quantize(const std::filesystem::path& model, const ModelOptions& options = {}) const {
     return detail::with_file_errors([&] {
       std::optional<detail::ModelEncoder> encoder(std::in_place, reader_of(model), model, options);
-      const std::filesystem::path target = detail::output_path(
-          model, {options.output, options.quant_directory, options.quant_name}, "", ".uniq");
+      const std::filesystem::path target =
+          detail::output_path(model, {options.output, options.quant_directory, options.quant_name},
+                              "", ".uniq", adapters_);
       const std::uint64_t size = encoder->save(target);
       const detail::Manifest manifest = std::move(*encoder).manifest();
       encoder.reset();  // a report takes as much memory again
@@ -63,9 +64,9 @@ class ModelFormats {
       const std::string_view own_suffix = suffix_of(model, name);
       const bool exports = own_suffix != detail::safetensors::suffix &&
                            detail::has_suffix(name, detail::safetensors::suffix);
-      model.saved_path_ =
-          detail::output_path(path, {options.output, options.model_directory, options.model_name},
-                              ".dequantized", exports ? detail::safetensors::suffix : own_suffix);
+      model.saved_path_ = detail::output_path(
+          path, {options.output, options.model_directory, options.model_name}, ".dequantized",
+          exports ? detail::safetensors::suffix : own_suffix, adapters_);
       detail::ModelRestorer restorer(model.state_->container, model.options_, options.progress,
                                      options.device);
       if (exports) {

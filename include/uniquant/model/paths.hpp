@@ -2,6 +2,8 @@
 
 // From options to the path of an output.
 
+#include <algorithm>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -10,14 +12,17 @@
 namespace uniquant::detail {
 
 /// Only known suffixes go, so that `net.v1` and `net.v2` stay apart.
-inline std::string without_suffix(const std::string& name) {
-  for (const std::string_view suffix :
-       {".weights.h5", ".weights.json", ".keras", ".h5", ".hdf5", ".safetensors",
-        ".safetensors.index.json", ".index", ".meta", ".pb", ".json", ".ubj", ".uniq"}) {
-    if (name.size() > suffix.size() && has_suffix(name, suffix)) {
-      return name.substr(0, name.size() - suffix.size());
+inline std::string without_suffix(const std::string& name, std::span<const Adapter> adapters) {
+  std::size_t longest = 0;
+  for (const Adapter& adapter : adapters) {
+    for (const std::string_view suffix :
+         {std::string_view(".uniq"), adapter.suffix, adapter.other_suffix,
+          adapter.source_suffixes[0], adapter.source_suffixes[1]}) {
+      if (name.size() > suffix.size() && has_suffix(name, suffix))
+        longest = std::max(longest, suffix.size());
     }
   }
+  if (longest != 0) return name.substr(0, name.size() - longest);
   return is_shard_suffix(fs::path(name).extension().string()) ? fs::path(name).stem().string()
                                                               : name;
 }
@@ -36,7 +41,7 @@ struct OutputName {
 
 /// `tag` is added to a name that is taken from the input. An empty suffix stands for a folder.
 inline fs::path output_path(const fs::path& input, OutputName output, std::string_view tag,
-                            std::string_view suffix) {
+                            std::string_view suffix, std::span<const Adapter> adapters) {
   if (!output.exact.empty()) {
     if (!output.directory.empty() || !output.name.empty()) {
       throw OptionError("give either an output path, or a directory and a name");
@@ -47,7 +52,7 @@ inline fs::path output_path(const fs::path& input, OutputName output, std::strin
   }
   const fs::path source = with_own_name(input);
   if (output.name.empty()) {
-    output.name = text(without_suffix(source.filename().string()), tag, suffix);
+    output.name = text(without_suffix(source.filename().string(), adapters), tag, suffix);
   } else if (!has_suffix(output.name, suffix)) {
     output.name += suffix;
   }

@@ -80,17 +80,19 @@ namespace detail {
 
 /// The format that a call asks for, given the one that its tensor has so far.
 template <AnyFormat F>
-FormatSpec requested_format(FormatSpec format, std::optional<std::int64_t> pack_size) {
+inline FormatSpec requested_format(FormatSpec format,
+                                   const std::optional<std::int64_t>& pack_size) {
+  if (!pack_size && format.pack_size != Dynamic) return format;
   if constexpr (StaticFormat<F>) {
     if (F::pack_size != Dynamic && pack_size.value_or(F::pack_size) != F::pack_size) {
       throw OptionError("this format's pack size is ", format.pack_size,
                         "; to choose one at run time, use uniquant::Dynamic");
     }
   }
-  if (!pack_size && format.pack_size == Dynamic) {
+  if (!pack_size) {
     throw OptionError("a Dynamic format needs the option pack_size");
   }
-  format.pack_size = pack_size.value_or(format.pack_size);
+  format.pack_size = *pack_size;
   return format;
 }
 

@@ -34,12 +34,23 @@ class Shape {
  public:
   static constexpr std::size_t max_rank = 16;
 
-  Shape() = default;
+  // Only the extents in use are touched: all 16 would take much of a small call's time.
+  // NOLINTBEGIN(*-member-init)
+  Shape() noexcept {}  // NOLINT(modernize-use-equals-default): that would zero them
+  Shape(const Shape& other) noexcept { *this = other; }
+  Shape& operator=(const Shape& other) noexcept {  // NOLINT(*-unhandled-self-assignment)
+    rank_ = other.rank_;
+    for (std::size_t i = 0; i < max_rank && i < rank_; ++i) extents_[i] = other.extents_[i];
+    return *this;
+  }
+  ~Shape() = default;
 
   // NOLINTBEGIN(*-explicit-*): a shape is written as {rows, cols}, or given as a vector
   template <std::integral... Extents>
     requires(sizeof...(Extents) <= max_rank)
-  Shape(Extents... extents) : extents_{checked(extents)...}, rank_(sizeof...(Extents)) {}
+  Shape(Extents... extents) {
+    ((extents_[rank_++] = checked(extents)), ...);
+  }
 
   template <std::ranges::input_range Extents>
     requires std::integral<std::ranges::range_value_t<Extents>>
@@ -54,10 +65,14 @@ class Shape {
     }
   }
 
+  // NOLINTEND(*-member-init)
+
   [[nodiscard]] std::size_t rank() const noexcept { return rank_; }
   [[nodiscard]] const std::size_t* begin() const noexcept { return extents_.data(); }
   [[nodiscard]] const std::size_t* end() const noexcept { return extents_.data() + rank_; }
-  std::size_t operator[](std::size_t axis) const noexcept { return extents_[axis]; }
+  std::size_t operator[](std::size_t axis) const noexcept {
+    return axis < rank_ ? extents_[axis] : 0;
+  }
 
   /// The product of the extents of the axes [first, last).
   [[nodiscard]] std::size_t count(std::size_t first, std::size_t last) const noexcept {
@@ -69,7 +84,11 @@ class Shape {
   /// The number of elements.
   [[nodiscard]] std::size_t count() const noexcept { return count(0, rank_); }
 
-  friend bool operator==(const Shape&, const Shape&) = default;
+  friend bool operator==(const Shape& a, const Shape& b) noexcept {
+    std::size_t equal = 0;
+    while (equal < a.rank_ && a[equal] == b[equal]) ++equal;
+    return a.rank_ == b.rank_ && equal == a.rank_;
+  }
 
  private:
   template <std::integral Extent>
@@ -80,7 +99,7 @@ class Shape {
     return static_cast<std::size_t>(extent);
   }
 
-  std::array<std::size_t, max_rank> extents_{};
+  std::array<std::size_t, max_rank> extents_;
   std::size_t rank_ = 0;
 };
 

@@ -72,9 +72,8 @@ auto elements_of(const BasicTensorView<Void>& view) {
 
 /// Shapes match if they are equal, or are vectors of one length.
 [[gnu::noinline]] inline void check_shapes(const Shape& expected, const Shape& given) {
-  const bool same_vector =
-      is_vector(expected) && is_vector(given) && given.count() == expected.count();
-  if (given != expected && !same_vector) {
+  if (given == expected) return;
+  if (!is_vector(expected) || !is_vector(given) || given.count() != expected.count()) {
     throw OptionError("expected a tensor of the shape ", expected, ", not ", given);
   }
 }

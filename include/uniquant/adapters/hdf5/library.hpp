@@ -13,8 +13,8 @@
 #include <utility>
 #include <vector>
 
-#include "uniquant/container/tensor_info.hpp"
 #include "uniquant/io/file.hpp"
+#include "uniquant/io/tensor_info.hpp"
 
 namespace uniquant::detail::hdf5 {
 

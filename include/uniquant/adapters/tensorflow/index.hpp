@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "uniquant/adapters/tensorflow/table.hpp"
-#include "uniquant/container/tensor_info.hpp"
+#include "uniquant/io/tensor_info.hpp"
 
 namespace uniquant::detail::tensorflow {
 

@@ -109,8 +109,9 @@ void encode_vectors(const F& format, Quotient way, const std::uint8_t* values,
 template <AnyFormat F>
 [[gnu::flatten]] void encode_packs(const FormatSpec& spec, const Encoders& encoders,
                                    const std::uint8_t* values, const Bounds& bounds,
-                                   Lookahead ahead, std::uint8_t* codes) {
+                                   const Lookahead& start_ahead, std::uint8_t* codes) {
   const F format = format_as<F>(spec);
+  Lookahead ahead = start_ahead.from(0);
   const Quotient way =
       encoders.quotient == Quotient::Divided ? Quotient::Divided : usual_quotient(format);
   const std::size_t packs = bounds.packs;

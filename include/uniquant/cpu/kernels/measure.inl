@@ -37,9 +37,9 @@ inline Extent measure_run(const std::uint8_t* values, std::size_t count, Lookahe
 /// Reduces `lanes` packs together, for a third of the work of reducing each across its own vector.
 template <AnyFormat F>
 [[gnu::flatten]] void measure_packs(const std::uint8_t* values, const Bounds& bounds,
-                                    Lookahead ahead, Extents& extents) {
+                                    const Lookahead& start_ahead, Extents& extents) {
   const std::size_t packs = bounds.packs;
-  const Lookahead start_ahead = ahead;
+  Lookahead ahead = start_ahead.from(0);
   std::size_t first = 0;
   if_fixed_size<F>(bounds, [&](auto size) {
     for (; size <= block && first + lanes <= packs; first += lanes) {
@@ -59,12 +59,12 @@ template <AnyFormat F>
   for (; first < packs; first += lanes) {
     std::array<Ints, lanes> low;   // NOLINT(*-member-init)
     std::array<Ints, lanes> high;  // NOLINT(*-member-init)
-    for (std::size_t lane = 0; lane < lanes; ++lane) {
+#pragma GCC unroll 16
+    for (std::size_t lane = 0; lane < lanes; ++lane) low[lane] = high[lane] = splat(0);
+    for (std::size_t lane = 0; lane < std::min(lanes, packs - first); ++lane) {
       const std::size_t pack = first + lane;
-      const Extent extent =
-          pack < packs ? measure_run(values + bounds.start(pack) * sizeof(float),
-                                     bounds.length(pack), start_ahead.from(bounds.start(pack)))
-                       : extent_of(splat(0.0F));
+      const Extent extent = measure_run(values + bounds.start(pack) * sizeof(float),
+                                        bounds.length(pack), start_ahead.from(bounds.start(pack)));
       low[lane] = extent.low;
       high[lane] = extent.high;
     }
