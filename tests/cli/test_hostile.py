@@ -176,7 +176,9 @@ def two_models(cli):
         Path(model).mkdir()
         shards = {f"w{i}": f"{i}.safetensors" for i in range(12)}
         for key, shard in shards.items():
-            write_safetensors(f"{model}/{shard}", {key: weights}, (model + key)[:2].encode() * 10_000)
+            write_safetensors(
+                f"{model}/{shard}", {key: weights}, (model + key)[:2].encode() * 10_000
+            )
         Path(model, "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
         cli("quantize", model)
         # An output that equals its original is never replaced, so these are made to differ.

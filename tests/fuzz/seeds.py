@@ -36,7 +36,9 @@ def write_chunks(manifest, payload):
         head |= {"count": math.prod(tensor["shape"]), "literal": False}
         target = "trees" if tensor["codec"]["name"] == "trees" else "codecs"
         if len(chunks) == 1 and tensor["codec"]["name"] != "exact":
-            write(target, {"tensor": json.dumps(head).encode(), "tables": tables, "chunk": chunks[0]})
+            write(
+                target, {"tensor": json.dumps(head).encode(), "tables": tables, "chunk": chunks[0]}
+            )
 
 
 def write_model(golden, kind):
@@ -53,7 +55,10 @@ def write_model(golden, kind):
         if kind in ("keras-folder", "keras-shards"):
             write("keras", {key: b"" if key.endswith(".h5") else parts[key] for key in parts})
         elif kind == "saved-model":
-            write("tensorflow", parts | {"saved_model.pb": b"\x12\x0d\x12\x0b\x0a\x09\x12\x05Const\x2a\0"})
+            write(
+                "tensorflow",
+                parts | {"saved_model.pb": b"\x12\x0d\x12\x0b\x0a\x09\x12\x05Const\x2a\0"},
+            )
         elif kind == "tf-checkpoint":
             write("tensorflow", parts)
         elif kind.startswith("xgboost"):

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -67,15 +69,24 @@ class Dequantizer {
     if (strip.values.width == 0) return true;
     if (!load_decoders(strip.first_pack, strip.packs)) return false;
     job_.tiling.update(bounds_, strip);
-    decode(strip.values, bounds_.any_start);
+    decode(strip.values, bounds_.any_start,
+           [&](ConstRows codes, bool streamed, MutableRows values) {
+             kernels_.decode_packs(decoders_, codes[0], bounds_, streamed, values[0]);
+           });
     return true;
   }
 
   bool dequantize(const Panel& panel) noexcept {
-    if (!load_decoders(panel.first_pack, panel.values.width)) return false;
+    if (!load_decoders(panel.first_pack, panel.packs())) return false;
     for (std::size_t row = 0; row < panel.values.rows;) {
       const Band band = panel.band_at(row);
-      decode(band, band.width);
+      decode(band, band.width, [&](ConstRows codes, bool streamed, MutableRows values) {
+        job_.tiling.for_each_slab(panel, band,
+                                  [&](std::size_t top, const Band& slab, std::size_t pack) {
+                                    kernels_.decode_columns(decoders_, pack, codes.from(top), slab,
+                                                            streamed, values.from(top));
+                                  });
+      });
       row += band.rows;
     }
     return true;
@@ -88,7 +99,8 @@ class Dequantizer {
   }
 
   /// `offsets` is the bitwise or of where the band's runs start and end.
-  void decode(const Band& band, std::size_t offsets) noexcept {
+  template <std::invocable<ConstRows, bool, MutableRows> Kernel>
+  void decode(const Band& band, std::size_t offsets, const Kernel& kernel) noexcept {
     const Sink& sink = sink_;
     const Band placed{band.first - sink_start_, band.width, band.rows, band.pitch};
     const bool whole_vectors = (offsets & (kernels_.lanes - 1)) == 0;
@@ -104,11 +116,7 @@ class Dequantizer {
                                    : MutableRows{values_.bytes(), band.width * sizeof(float)};
     const bool streamed = job_.streaming && in_place && whole_vectors &&
                           (reinterpret_cast<std::uintptr_t>(values.data) | values.stride) % 16 == 0;
-    if (job_.tiling.is_strided()) {
-      kernels_.decode_columns(decoders_, codes, band, streamed, values);
-    } else {
-      kernels_.decode_packs(decoders_, codes[0], bounds_, streamed, values[0]);
-    }
+    kernel(codes, streamed, values);
     if (!in_place) write_values(placed);
   }
 
@@ -118,14 +126,28 @@ class Dequantizer {
     const bool as_they_are = type == ScalarType::Float32 && !decoders_.may_overflow;
     sink_.for_each_run(band, [&](std::uint8_t* to, std::size_t count, std::size_t offset) {
       const std::uint8_t* const floats = values_.bytes() + offset * sizeof(float);
-      if (!as_they_are) {
+      const bool streams =
+          job_.streaming && reinterpret_cast<std::uintptr_t>(to) % sizeof(float) == 0;
+      if (streams && type == ScalarType::Float64) {
+        stream_doubles(values_.data() + offset, count, to);
+      } else if (!as_they_are) {
         kernels_.narrow(type, values_.data() + offset, count, to);
-      } else if (job_.streaming && reinterpret_cast<std::uintptr_t>(to) % sizeof(float) == 0) {
+      } else if (streams) {
         kernels_.stream_bytes(floats, count * sizeof(float), to);
       } else {
         std::memcpy(to, floats, count * sizeof(float));
       }
     });
+  }
+
+  void stream_doubles(const float* floats, std::size_t count, std::uint8_t* to) const noexcept {
+    constexpr std::size_t piece = 128;
+    Stage<double, piece> doubles;
+    for (std::size_t done = 0; done < count; done += piece) {
+      const std::size_t part = std::min(piece, count - done);
+      kernels_.narrow(ScalarType::Float64, floats + done, part, doubles.bytes());
+      kernels_.stream_bytes(doubles.bytes(), part * sizeof(double), to + done * sizeof(double));
+    }
   }
 
   [[nodiscard]] const FormatSpec& format() const noexcept { return job_.packed.format; }

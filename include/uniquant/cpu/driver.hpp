@@ -58,13 +58,13 @@ bool run_tiles(const Job& job, const Workers& workers, std::size_t unit = 1) {
   if (packed.layout.size() == 0) return true;
   packed.codes[packed_size(packed.layout.size(), packed.format.bits) - 1] = 0;  // its spare bits
   QuantizeJob job{kernels, source, packed};
-  std::vector<scalar::Extent> extents;
-  if (workers.count() > 1 && !job.tiling.is_strided() &&
-      job.tiling.pack_size() > tuning::task_values) {
-    extents = measure_long_packs(job, workers);
-    job.extents = extents.data();
+  if (job.tiling.pack_size() <= tuning::task_values || job.tiling.is_strided() ||
+      workers.count() == 1) {
+    return run_tiles<Quantizer<>>(job, workers, job.tiling.strips_per_pack());
   }
-  return run_tiles<Quantizer<>>(job, workers, extents.empty() ? job.tiling.strips_per_pack() : 1);
+  const std::vector<scalar::Extent> extents = measure_long_packs(job, workers);
+  job.extents = extents.data();
+  return run_tiles<Quantizer<>>(job, workers);
 }
 
 /// The same with the scales and zero points that `packed` has already.

@@ -67,6 +67,9 @@ struct Rows {
   std::size_t stride;
 
   constexpr Byte* operator[](std::size_t row) const noexcept { return data + row * stride; }
+  [[nodiscard]] constexpr Rows from(std::size_t row) const noexcept {
+    return {(*this)[row], stride};
+  }
 };
 
 }  // namespace uniquant::detail

@@ -113,13 +113,14 @@ struct ReadKernels {
 struct QuantizeKernels : ReadKernels {
   void (*invert_divisors)(const FormatSpec&, Encoders&, std::size_t packs);
   void (*measure_packs)(const std::uint8_t* values, const Bounds&, const Lookahead&, Extents&);
-  void (*measure_columns)(ConstRows values, const Band&, Lookahead, Extents&);
+  void (*measure_columns)(ConstRows values, const Band&, const Lookahead&, Extents&,
+                          std::size_t first_pack);
   bool (*derive_encoders)(const FormatSpec&, const Extents&, std::size_t packs, Encoders&,
                           std::uint8_t* scales, std::uint8_t* zero_points);
   void (*encode_packs)(const FormatSpec&, const Encoders&, const std::uint8_t* values,
                        const Bounds&, const Lookahead&, std::uint8_t* codes);
-  void (*encode_columns)(const FormatSpec&, const Encoders&, ConstRows values, const Band&,
-                         Lookahead, MutableRows codes);
+  void (*encode_columns)(const FormatSpec&, const Encoders&, std::size_t first_pack,
+                         ConstRows values, const Band&, const Lookahead&, MutableRows codes);
   void (*pack_codes)(const FormatSpec&, const std::uint8_t* from, std::size_t count,
                      std::uint8_t* to);
 };
@@ -133,8 +134,8 @@ struct DequantizeKernels {
                        std::uint8_t* to);
   void (*decode_packs)(const Decoders&, const std::uint8_t* codes, const Bounds&, bool streamed,
                        std::uint8_t* values);
-  void (*decode_columns)(const Decoders&, ConstRows codes, const Band&, bool streamed,
-                         MutableRows values);
+  void (*decode_columns)(const Decoders&, std::size_t first_pack, ConstRows codes, const Band&,
+                         bool streamed, MutableRows values);
   void (*narrow)(ScalarType, const float* from, std::size_t count, std::uint8_t* to);
   void (*stream_bytes)(const std::uint8_t* from, std::size_t size, std::uint8_t* to);
   void (*finish_streaming)();

@@ -11,6 +11,11 @@
 namespace uniquant::detail {
 
 struct QuantizeJob {
+  // As an aggregate, it would be zeroed first, in a tenth of a small call's time.
+  QuantizeJob(const QuantizeKernels& with, const Source& from,
+              const Packed<std::uint8_t>& to) noexcept
+      : kernels(with), source(from), packed(to) {}
+
   const QuantizeKernels& kernels;
   const Source& source;
   const Packed<std::uint8_t>& packed;
@@ -95,22 +100,32 @@ class Quantizer {
   bool quantize_panel(std::size_t tile) noexcept {
     const Panel panel = job_.tiling.panel(tile);
     const std::size_t width = panel.values.width;
-    const auto [measuring, encoding] = PrefetchPlan::of_panel(job_.source, panel);
-    clear_extents(width);
+    const PrefetchPlan plan = PrefetchPlan::of_panel(job_.source, panel);
+    clear_extents(panel.packs());
     for (std::size_t row = 0; row < panel.values.rows;) {
       const Band band = panel.band_at(row);
-      kernels_.measure_columns(values_.read(band), band, measuring.from(0, row), extents_);
+      const ConstRows values = values_.read(band);
+      job_.tiling.for_each_slab(
+          panel, band, [&](std::size_t top, const Band& slab, std::size_t pack) {
+            kernels_.measure_columns(values.from(top), slab, plan.measuring.from(0, row + top),
+                                     extents_, pack);
+          });
       row += band.rows;
     }
-    if (!derive_encoders(panel.first_pack, width, true)) return false;
+    if (!derive_encoders(panel.first_pack, panel.packs(), true)) return false;
     for (std::size_t row = 0; row < panel.values.rows;) {
       const Band band = panel.band_at(row);
       const MutableRows codes = room_for_codes(band, values_.whole_vectors(width));
       const ConstRows values = values_.read(band);
-      kernels_.encode_columns(format(), encoders_, values, band, encoding.from(0, row), codes);
-      for (std::size_t i = 0; Given && far_out_ && i < band.rows * width; ++i) {
-        encode_one(panel.first_pack + i % width, values[i / width], i % width, codes[i / width]);
-      }
+      job_.tiling.for_each_slab(
+          panel, band, [&](std::size_t top, const Band& slab, std::size_t pack) {
+            kernels_.encode_columns(format(), encoders_, pack, values.from(top), slab,
+                                    plan.encoding.from(0, row + top), codes.from(top));
+            for (std::size_t i = 0; Given && far_out_ && i < slab.rows * width; ++i) {
+              const std::size_t at = top + i / width;
+              encode_one(panel.first_pack + pack + i % width, values[at], i % width, codes[at]);
+            }
+          });
       if (codes.data == codes_.data()) write_codes(band);
       row += band.rows;
     }

@@ -47,10 +47,14 @@ struct Bounds {  // NOLINT(*-member-init): `starts` is filled as far as it is us
   }
 };
 
-/// A tile of strided packs: one in each column.
+/// A tile of strided packs: one in each column of each of its slabs. It has several slabs only if
+/// they are so narrow that one would be mostly overhead, and they then fit the stage together.
 struct Panel {
   Band values;
   std::size_t first_pack = 0;
+  std::size_t slabs = 1;
+
+  [[nodiscard]] constexpr std::size_t packs() const noexcept { return slabs * values.width; }
 
   /// As many rows from `row` on as fit the stage.
   [[nodiscard]] constexpr Band band_at(std::size_t row) const noexcept {
@@ -62,7 +66,7 @@ struct Panel {
 class Tiling {
  public:
   /// For a layout that is not empty.
-  [[gnu::noinline]] explicit constexpr Tiling(const Layout& layout) noexcept
+  [[gnu::noinline]] explicit Tiling(const Layout& layout) noexcept
       : axis_(layout.axis),
         inner_(layout.inner),
         pack_size_(std::min(layout.pack_size, layout.axis)),
@@ -71,7 +75,11 @@ class Tiling {
         even_(packs_per_axis_ * pack_size_ == axis_) {
     if (is_strided()) {
       pieces_ = ceil_div(inner_, tuning::panel_width);
-      count_ = layout.outer * packs_per_axis_ * pieces_;
+      const std::size_t most =
+          std::min(tuning::cached_strip_values / pack_size_, tuning::panel_width);
+      panel_slabs_ = std::max<std::size_t>(most / inner_, 1);
+      slab_count_ = layout.outer * packs_per_axis_;
+      count_ = ceil_div(slab_count_, panel_slabs_) * pieces_;
     } else if (layout.size() <= tuning::strip_values && pack_count_ <= tuning::strip_packs) {
       strip_packs_ = pack_count_;  // without the divisions below
       count_ = 1;
@@ -151,12 +159,28 @@ class Tiling {
   }
 
   [[nodiscard]] constexpr Panel panel(std::size_t tile) const noexcept {
-    const std::size_t slab = tile / pieces_;
+    const std::size_t slab = tile / pieces_ * panel_slabs_;
+    const std::size_t slabs = std::min(panel_slabs_, slab_count_ - slab);
     const std::size_t column = tile % pieces_ * tuning::panel_width;
     const std::size_t row = start_of(slab);
     return {{row * inner_ + column, std::min(tuning::panel_width, inner_ - column),
-             start_of(slab + 1) - row, inner_},
-            slab * inner_ + column};
+             start_of(slab + slabs) - row, inner_},
+            slab * inner_ + column,
+            slabs};
+  }
+
+  /// Calls action(first row, rows, first pack) for each slab of a panel's band, counted from those
+  /// of the band and the panel.
+  template <class Action>
+  void for_each_slab(const Panel& panel, const Band& band, const Action& action) const {
+    if (panel.slabs == 1) return action(0, band, 0);
+    std::size_t in_axis = panel.first_pack / inner_ % packs_per_axis_ * pack_size_;
+    for (std::size_t row = 0, pack = 0; row < band.rows; pack += inner_) {
+      const std::size_t rows = std::min(pack_size_, axis_ - in_axis);
+      action(row, Band{0, inner_, rows, inner_}, pack);
+      row += rows;
+      in_axis = in_axis + rows == axis_ ? 0 : in_axis + rows;
+    }
   }
 
  private:
@@ -168,6 +192,8 @@ class Tiling {
   bool even_;
   std::size_t pieces_ = 1;
   std::size_t strip_packs_ = 1;
+  std::size_t panel_slabs_ = 1;
+  std::size_t slab_count_ = 0;
   std::size_t count_ = 0;
 };
 

@@ -87,13 +87,20 @@ template <AnyFormat F>
   }
 }
 
-[[gnu::flatten]] inline void decode_columns(const Decoders& decoders, ConstRows codes,
-                                            const Band& rows, bool streamed, MutableRows values) {
+[[gnu::flatten]] inline void decode_columns(const Decoders& decoders, std::size_t first_pack,
+                                            ConstRows codes, const Band& rows, bool streamed,
+                                            MutableRows values) {
   const Band band = rows;  // a copy, which stores to `values` cannot change
   const auto decoder_at = [&](std::size_t column) {
-    return Decoder{load<Floats>(decoders.step.data() + column),
-                   load<Ints>(decoders.origin.data() + column)};
+    return Decoder{load<Floats>(decoders.step.data() + first_pack + column),
+                   load<Ints>(decoders.origin.data() + first_pack + column)};
   };
+  if (band.width <= lanes && !streamed) {
+    for (std::size_t row = 0; row < band.rows; ++row) {
+      decode_vectors<1>(codes[row], 0, decoder_at, false, values[row]);
+    }
+    return;
+  }
   for (std::size_t row = 0; row < band.rows; ++row) {
     decode_run(codes[row], band.width, band.width, decoder_at, streamed, values[row]);
   }

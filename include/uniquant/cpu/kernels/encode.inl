@@ -149,8 +149,9 @@ template <AnyFormat F>
 /// may run into the next row, so the columns after the last block come first, from the right.
 template <AnyFormat F>
 [[gnu::flatten]] void encode_columns(const FormatSpec& spec, const Encoders& encoders,
-                                     ConstRows values, const Band& band, Lookahead ahead,
-                                     MutableRows codes) {
+                                     std::size_t first_pack, ConstRows values, const Band& band,
+                                     const Lookahead& start_ahead, MutableRows codes) {
+  const Lookahead ahead = start_ahead.from(0);
   const F format = format_as<F>(spec);
   const Quotient way =
       encoders.quotient == Quotient::Divided ? Quotient::Divided : usual_quotient(format);
@@ -159,9 +160,10 @@ template <AnyFormat F>
     std::array<Encoder, Vectors> held;  // NOLINT(*-member-init)
 #pragma GCC unroll 4
     for (std::size_t k = 0; k < Vectors; ++k) {
-      held[k] = {load<Floats>(encoders.high.data() + column + k * lanes),
-                 load<Floats>(encoders.low.data() + column + k * lanes),
-                 load<Ints>(encoders.offset.data() + column + k * lanes)};
+      const std::size_t pack = first_pack + column + k * lanes;
+      held[k] = {load<Floats>(encoders.high.data() + pack),
+                 load<Floats>(encoders.low.data() + pack),
+                 load<Ints>(encoders.offset.data() + pack)};
     }
     for (std::size_t row = 0; row < rows; ++row) {
       prefetch_block(ahead.from(column, row), 0);

@@ -73,8 +73,10 @@ template <AnyFormat F>
 }
 
 /// Merges a band into the extents of its columns.
-[[gnu::flatten]] inline void measure_columns(ConstRows values, const Band& band, Lookahead ahead,
-                                             Extents& extents) {
+[[gnu::flatten]] inline void measure_columns(ConstRows values, const Band& band,
+                                             const Lookahead& start_ahead, Extents& extents,
+                                             std::size_t first_pack) {
+  const Lookahead ahead = start_ahead.from(0);
   const std::size_t rows = band.rows;
   const std::size_t width = band.width;
   std::size_t column = 0;
@@ -82,7 +84,7 @@ template <AnyFormat F>
     std::array<Extent, block / lanes> extent;  // NOLINT(*-member-init)
 #pragma GCC unroll 4
     for (std::size_t i = 0; i < extent.size(); ++i) {
-      extent[i] = load_extent(extents, column + i * lanes);
+      extent[i] = load_extent(extents, first_pack + column + i * lanes);
     }
     for (std::size_t row = 0; row < rows; ++row) {
       prefetch_block(ahead.from(column, row), 0);
@@ -93,15 +95,15 @@ template <AnyFormat F>
     }
 #pragma GCC unroll 4
     for (std::size_t i = 0; i < extent.size(); ++i) {
-      store_extent(extents, column + i * lanes, extent[i]);
+      store_extent(extents, first_pack + column + i * lanes, extent[i]);
     }
   }
   for (; column < width; column += lanes) {
-    Extent extent = load_extent(extents, column);
+    Extent extent = load_extent(extents, first_pack + column);
     for (std::size_t row = 0; row < rows; ++row) {
       extent = merge(extent, extent_of(load_floats(values[row], column)));
     }
     const Ints mask = first_lanes(std::min(lanes, width - column));
-    store_extent(extents, column, {extent.low & mask, extent.high & mask});
+    store_extent(extents, first_pack + column, {extent.low & mask, extent.high & mask});
   }
 }

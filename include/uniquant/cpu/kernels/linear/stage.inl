@@ -26,7 +26,7 @@ template <class Block>
   const linear::Rounding rounding = given;  // a copy, which stores cannot change
   for (std::size_t first = 0; first < blocks; first += lanes) {
     const std::size_t count = std::min(lanes, blocks - first);
-    const ConstRows values{all_values[first], all_values.stride};
+    const ConstRows values = all_values.from(first);
     Block* const to = staged + first * pitch;
     std::array<Ints, lanes> each;  // NOLINT(*-member-init)
     for (std::size_t i = 0; i < lanes; ++i) {
