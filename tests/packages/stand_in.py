@@ -1,4 +1,4 @@
-"""A Conan package that points to the system's copy of a dependency, for tests without a registry."""
+"""A Conan package that points to the system's copy of a dependency, for tests offline."""
 
 from conan import ConanFile
 
