@@ -152,6 +152,7 @@ def test_hints(cli):
     cli.fails("quantise", "net.keras", saying="unknown command 'quantise'", status=2)
     cli.fails("quantize", "net.keras", "-o", "-", saying="name of a file", status=2)
     assert "ends in .keras" in cli("dequantize", "net.uniq", "-o", "net.h5")
+    assert "new/net.dequantized.keras" in cli("dequantize", "net.uniq", "-o", "new/.")
     assert "will not predict" in cli("dequantize", "net.uniq", "--literal")
 
 

@@ -210,6 +210,22 @@ def test_two_runs_to_one_folder_do_not_mix(cli, two_models, shared_folder):
         assert not list(Path().rglob(".uniquant-*"))
 
 
+def test_an_earlier_folder_keeps_its_permissions(cli, root):
+    source = root / "tests/golden/v1/saved-model.uniq"
+    cli("dequantize", source, "-o", "out")
+    for folder in ("out", "out/variables"):
+        os.chmod(folder, 0o700)
+    Path("out/fingerprint.pb").write_text("stale")
+    cli("dequantize", source, "-o", "out/", "--overwrite")
+    assert {os.stat(folder).st_mode & 0o777 for folder in ("out", "out/variables")} == {0o700}
+    assert (os.listdir(), sorted(os.listdir("out"))) == (["out"], ["saved_model.pb", "variables"])
+
+    shutil.rmtree("out/variables")
+    os.remove("out/saved_model.pb")
+    os.symlink("nowhere", "out/saved_model.pb")
+    cli.fails("dequantize", source, "-o", "out", saying="already exists")
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_a_signal_at_any_moment_leaves_an_output_whole(cli, two_models, number):
     began = time.monotonic()

@@ -24,7 +24,7 @@ inline std::string with_zeros(std::string name) {
 }
 
 /// Of a TensorFlow checkpoint. Nothing in such a file tells what it is.
-inline bool is_shard_suffix(const std::string& suffix) {
+inline bool is_checkpoint_data_suffix(const std::string& suffix) {
   return with_zeros(suffix) == ".data-00000-of-00000";
 }
 

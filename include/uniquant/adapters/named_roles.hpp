@@ -13,8 +13,8 @@
 #include <string_view>
 #include <vector>
 
+#include "uniquant/adapters/name_words.hpp"
 #include "uniquant/io/tensor_info.hpp"
-#include "uniquant/io/words.hpp"
 
 namespace uniquant::detail {
 

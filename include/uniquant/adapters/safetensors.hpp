@@ -108,7 +108,7 @@ inline SourceModel read_weights(const fs::path& path, std::string name) {
 }
 
 inline bool is_file(const fs::path& path) {
-  return !is_shard_suffix(path.extension().string()) && is_file_that(path, has_signature);
+  return !is_checkpoint_data_suffix(path.extension().string()) && is_file_that(path, has_signature);
 }
 
 inline SourceModel read_file(const fs::path& path, const ReadOptions& /*options*/) {

@@ -40,8 +40,8 @@ inline std::optional<fs::path> find_index(const fs::path& path) {
   }
   const std::string suffix = path.extension().string();
   const fs::path index = fs::path(path).replace_extension(".index");
-  const bool is_part =
-      is_shard_suffix(suffix) || suffix == ".index" || (suffix == ".meta" && fs::exists(index));
+  const bool is_part = is_checkpoint_data_suffix(suffix) || suffix == ".index" ||
+                       (suffix == ".meta" && fs::exists(index));
   return is_part && fs::exists(path) ? std::optional(index) : std::nullopt;
 }
 

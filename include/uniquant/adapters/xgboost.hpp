@@ -8,10 +8,10 @@
 #include <string_view>
 
 #include "uniquant/adapters/folder.hpp"
+#include "uniquant/adapters/name_words.hpp"
 #include "uniquant/adapters/xgboost/joiner.hpp"
 #include "uniquant/adapters/xgboost/json.hpp"
 #include "uniquant/cpu/float_environment.hpp"
-#include "uniquant/io/words.hpp"
 #include "uniquant/value/real.hpp"
 
 namespace uniquant::detail::xgboost {

@@ -13,7 +13,6 @@
 #include "uniquant/codecs/table.hpp"
 #include "uniquant/config/json.hpp"
 #include "uniquant/io/checksum.hpp"
-#include "uniquant/io/output.hpp"
 #include "uniquant/io/tensor_info.hpp"
 
 namespace uniquant::detail {

@@ -52,11 +52,15 @@ bool run_tiles(const Job& job, const Workers& workers, std::size_t unit = 1) {
   return extents;
 }
 
+inline void clear_spare_bits(const Packed<std::uint8_t>& packed) noexcept {
+  packed.codes[packed_size(packed.layout.size(), packed.format.bits) - 1] = 0;
+}
+
 /// False if the source holds a value that the format cannot; `packed` is then unfinished.
 [[nodiscard]] inline bool run(const QuantizeKernels& kernels, const Source& source,
                               const Packed<std::uint8_t>& packed, const Workers& workers) {
   if (packed.layout.size() == 0) return true;
-  packed.codes[packed_size(packed.layout.size(), packed.format.bits) - 1] = 0;  // its spare bits
+  clear_spare_bits(packed);
   QuantizeJob job{kernels, source, packed};
   if (job.tiling.pack_size() <= tuning::task_values || job.tiling.is_strided() ||
       workers.count() == 1) {
@@ -71,7 +75,7 @@ bool run_tiles(const Job& job, const Workers& workers, std::size_t unit = 1) {
 [[nodiscard]] inline bool run_given(const QuantizeKernels& kernels, const Source& source,
                                     const Packed<std::uint8_t>& packed, const Workers& workers) {
   if (packed.layout.size() == 0) return true;
-  packed.codes[packed_size(packed.layout.size(), packed.format.bits) - 1] = 0;
+  clear_spare_bits(packed);
   return run_tiles<Quantizer<true>>(QuantizeJob{kernels, source, packed}, workers);
 }
 

@@ -61,7 +61,7 @@ class alignas(64) TaskQueue {
       for (std::uint32_t i = linger ? on_call_.load() : 0; i < helpers; ++i) {
         if (linger) {
           ++on_call_;
-          pool.Schedule([this] { stay_on_call(); });
+          pool.Schedule([this] { stay_on_call(); });  // Eigen's does not throw
         } else {
           pool.Schedule([this, round] { help(~(lingers - 1), round); });
         }

@@ -64,6 +64,16 @@ inline fs::path folder_of(const fs::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
 }
 
+/// Whether a name from a file can be used below a folder without leaving it.
+inline bool stays_inside(std::string_view name) {
+  const fs::path path(name);
+  const auto is_plain = [](const fs::path& part) {
+    return !part.empty() && part != "." && part != "..";
+  };
+  return !path.empty() && path.is_relative() && name.find('\0') == std::string_view::npos &&
+         std::all_of(path.begin(), path.end(), is_plain);
+}
+
 inline FileError system_error(const fs::path& path, const char* action, int code = errno) {
   return file_error(path, "cannot ", action, ": ", std::generic_category().message(code));
 }

@@ -11,63 +11,9 @@
 #include <string>
 #include <vector>
 
-#include "uniquant/io/file.hpp"
+#include "uniquant/io/file_writer.hpp"
 
 namespace uniquant::detail {
-
-/// Whether a name from a file can be used below a folder without leaving it.
-inline bool stays_inside(std::string_view name) {
-  const fs::path path(name);
-  const auto is_plain = [](const fs::path& part) {
-    return !part.empty() && part != "." && part != "..";
-  };
-  return !path.empty() && path.is_relative() && name.find('\0') == std::string_view::npos &&
-         std::all_of(path.begin(), path.end(), is_plain);
-}
-
-/// Writes a new file in order, and has the disk start on it meanwhile.
-class FileWriter {
- public:
-  FileWriter(const fs::path& path, const fs::path& shown_as, mode_t permissions)
-      : file_(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions), shown_as,
-              "write") {}
-
-  void write(ByteSpan bytes) {
-    if (pending_.size() + bytes.size() > small_writes) flush();
-    if (bytes.size() > small_writes) return append(bytes);
-    pending_.insert(pending_.end(), bytes.begin(), bytes.end());
-  }
-
-  void finish() {
-    flush();
-    if (::fsync(file_.descriptor()) != 0) throw system_error(file_.path(), "write");
-  }
-
- private:
-  static constexpr std::size_t small_writes = std::size_t{64} << 10;
-  static constexpr off_t writeback_step = off_t{4} << 20;
-
-  void flush() {
-    append(pending_);
-    pending_.clear();
-  }
-
-  void append(ByteSpan bytes) {
-    file_.append(bytes);
-    size_ += static_cast<off_t>(bytes.size());
-    if (size_ - started_ < writeback_step) return;
-#ifdef __linux__
-    const off_t end = size_ / writeback_step * writeback_step;
-    ::sync_file_range(file_.descriptor(), started_, end - started_, SYNC_FILE_RANGE_WRITE);
-    started_ = end;
-#endif
-  }
-
-  File file_;
-  std::vector<std::uint8_t> pending_;
-  off_t size_ = 0;
-  off_t started_ = 0;
-};
 
 struct OutputRules {
   bool overwrite = false;
@@ -114,15 +60,14 @@ class Output {
     }
     for (const std::string& name : names) {
       check_replaceable(target_ / name);
-      for (fs::path folder = fs::path(name).parent_path(); !folder.empty();
-           folder = folder.parent_path()) {
-        if (fs::is_symlink(target_ / folder)) {
-          throw file_error(target_ / folder,
-                           "is a link, which would lead out of the output folder");
-        }
+      for (fs::path above = fs::path(name).parent_path(); !above.empty();
+           above = above.parent_path()) {
+        check_subfolder(target_ / above);
       }
     }
-    open_stage(exists ? target_ : folder_of(target_));
+    for (const std::string& name : names) add_replaced(name);
+    may_swap_ = exists && can_be_swapped();
+    open_stage(exists && !may_swap_ ? target_ : folder_of(target_));
     new_folder_ = !exists;
     for (std::size_t i = 0; i < names.size(); ++i) {
       const fs::path staged = stage_ / "folder" / names[i];
@@ -134,11 +79,16 @@ class Output {
   /// Counts a file of the target folder as replaced by nothing.
   void remove_from_folder(const std::string& name) {
     check_replaceable(target_ / name);
-    if (fs::exists(status_of(target_ / name))) obsolete_.push_back(target_ / name);
+    if (!fs::exists(status_of(target_ / name))) return;
+    obsolete_.push_back(target_ / name);
+    add_replaced(name);
   }
 
   void commit() {
-    for (const fs::path& folder : new_folders_) sync_folder(folder);
+    for (const fs::path& folder : new_folders_) {
+      sync_folder(folder);
+      sync_folder(folder_of(folder));
+    }
     if (new_folder_) {
       if (std::rename((stage_ / "folder").c_str(), target_.c_str()) == 0) {
         return sync_folder(folder_of(target_));
@@ -151,11 +101,11 @@ class Output {
     const std::unique_ptr<File> lock = files_.size() > 1 ? lock_folder() : nullptr;
     if (lock) {
       for (const auto& [staged, target] : files_) check_replaceable(target);
-      if (swap_folders()) return;
+      if (may_swap_ && can_be_swapped() && swap_folders()) return;
     }
     for (const auto& [staged, target] : files_) create_folders(folder_of(target));
-    for (const fs::path& path : obsolete_) fs::remove(path);
     for (const auto& [staged, target] : files_) publish(staged, target);
+    for (const fs::path& path : obsolete_) fs::remove(path);
     for (const auto& [staged, target] : files_) sync_folder(folder_of(target));
   }
 
@@ -163,6 +113,11 @@ class Output {
   static fs::file_status status_of(const fs::path& path) {
     std::error_code ignored;  // a path that cannot be examined fails when it is written
     return fs::status(path, ignored);
+  }
+
+  static fs::file_status status_of_link(const fs::path& path) {
+    std::error_code ignored;
+    return fs::symlink_status(path, ignored);
   }
 
   static FileError exists_error(const fs::path& path) {
@@ -180,7 +135,10 @@ class Output {
 
   void check_replaceable(const fs::path& path) const {
     const fs::file_status status = status_of(path);
-    if (!fs::exists(status)) return;
+    if (!fs::exists(status)) {
+      if (!rules_.overwrite && fs::is_symlink(status_of_link(path))) throw exists_error(path);
+      return;
+    }
     if (!fs::is_regular_file(status)) throw file_error(path, "exists, and is not a regular file");
     for (const Region& input : rules_.inputs) {
       if (fs::equivalent(path, input.file->path())) {
@@ -189,6 +147,14 @@ class Output {
     }
     if (rules_.protect) rules_.protect(path);
     if (!rules_.overwrite) throw exists_error(path);
+  }
+
+  static void check_subfolder(const fs::path& folder) {
+    const fs::file_status status = status_of_link(folder);
+    if (fs::is_symlink(status))
+      throw file_error(folder, "is a link, which would lead out of the output folder");
+    if (fs::exists(status) && ::access(folder.c_str(), W_OK) != 0)
+      throw system_error(folder, "write");
   }
 
   void create_folders(const fs::path& folder) {
@@ -227,41 +193,57 @@ class Output {
     }
   }
 
-  /// Whether the target holds files, and only those that are to be replaced.
-  [[nodiscard]] bool holds_only_earlier_output() const {
-    std::set<fs::path> replaced(obsolete_.begin(), obsolete_.end());
-    for (const auto& [staged, target] : files_) {
-      for (fs::path path = target; path != target_ && replaced.insert(path).second;)
-        path = path.parent_path();
+  void add_replaced(fs::path name) {
+    while (!name.empty() && replaced_.insert(name).second) name = name.parent_path();
+  }
+
+  /// As the working folder, or one above it.
+  [[nodiscard]] bool is_in_use() const {
+    std::error_code ignored;
+    const fs::path relative = fs::relative(fs::current_path(ignored), target_, ignored);
+    return relative.empty() || *relative.begin() != "..";
+  }
+
+  /// Whether the target holds an earlier output and nothing else, and may be renamed.
+  [[nodiscard]] bool can_be_swapped() const {
+    const fs::path parent = folder_of(target_);
+    struct stat own{};
+    struct stat above{};
+    if (::lstat(target_.c_str(), &own) != 0 || ::stat(parent.c_str(), &above) != 0 ||
+        !S_ISDIR(own.st_mode) || own.st_dev != above.st_dev || own.st_uid != ::geteuid() ||
+        ::access(parent.c_str(), W_OK) != 0 || ::access(target_.c_str(), W_OK) != 0 ||
+        is_in_use()) {
+      return false;
     }
-    bool any = false;
-    for (fs::recursive_directory_iterator entry(target_), end; entry != end; ++entry) {
-      if (entry->path() == stage_) {
-        entry.disable_recursion_pending();
-      } else if (entry->is_symlink() || !replaced.contains(entry->path())) {
+    std::error_code changed;  // by another run, if no lock is held
+    fs::recursive_directory_iterator entry(target_, changed);
+    if (entry == fs::end(entry)) return false;
+    for (; entry != fs::end(entry); entry.increment(changed)) {
+      if (entry->is_symlink(changed) ||
+          !replaced_.contains(entry->path().lexically_relative(target_)))
         return false;
-      } else {
-        any = true;
-      }
     }
-    return any;
+    return !changed;
   }
 
   /// Replaces an earlier output in one step, so that no kill leaves half of each. False if the
-  /// folder has other uses, or the system cannot.
+  /// system cannot.
   bool swap_folders() {
 #ifdef RENAME_EXCHANGE
-    if (fs::is_symlink(target_) || fs::equivalent(target_, ".") || !holds_only_earlier_output())
-      return false;
-    const fs::path beside = folder_of(target_) / stage_.filename();
-    if (std::rename(stage_.c_str(), beside.c_str()) != 0) return false;
-    for (auto& [staged, target] : files_) staged = beside / staged.lexically_relative(stage_);
-    stage_ = beside;
     const fs::path folder = stage_ / "folder";
     fs::permissions(folder, status_of(target_).permissions());
+    for (const fs::path& name : replaced_) {
+      const fs::file_status earlier = status_of(target_ / name);
+      if (fs::is_directory(earlier)) fs::permissions(folder / name, earlier.permissions());
+    }
     if (::renameat2(AT_FDCWD, folder.c_str(), AT_FDCWD, target_.c_str(), RENAME_EXCHANGE) != 0)
       return false;
     sync_folder(folder_of(target_));
+    // By name, so that a file which has just arrived is not lost.
+    for (auto name = replaced_.rbegin(); name != replaced_.rend(); ++name)
+      std::remove((folder / *name).c_str());
+    ::rmdir(folder.c_str());
+    ::rmdir(std::exchange(stage_, {}).c_str());
     return true;
 #else
     return false;
@@ -272,10 +254,7 @@ class Output {
   // systems have no links.
   void publish(const fs::path& staged, const fs::path& target) const {
     if (rules_.overwrite || ::link(staged.c_str(), target.c_str()) != 0) {
-      std::error_code ignored;
-      if (!rules_.overwrite && fs::exists(fs::symlink_status(target, ignored))) {
-        throw exists_error(target);
-      }
+      if (!rules_.overwrite && fs::exists(status_of_link(target))) throw exists_error(target);
       if (std::rename(staged.c_str(), target.c_str()) != 0) throw system_error(target, "write");
     }
   }
@@ -285,6 +264,8 @@ class Output {
   mode_t permissions_ = 0666;
   fs::path stage_;
   bool new_folder_ = false;
+  bool may_swap_ = false;
+  std::set<fs::path> replaced_;        ///< Files of the target folder, and the folders above them.
   std::vector<fs::path> new_folders_;  ///< Innermost first.
   std::vector<std::pair<fs::path, fs::path>> files_;
   std::vector<fs::path> obsolete_;

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <deque>
-#include <iomanip>
+#include <ios>
 #include <string>
 #include <variant>
 #include <vector>

@@ -23,8 +23,9 @@ inline std::string without_suffix(const std::string& name, std::span<const Adapt
     }
   }
   if (longest != 0) return name.substr(0, name.size() - longest);
-  return is_shard_suffix(fs::path(name).extension().string()) ? fs::path(name).stem().string()
-                                                              : name;
+  return is_checkpoint_data_suffix(fs::path(name).extension().string())
+             ? fs::path(name).stem().string()
+             : name;
 }
 
 /// A path whose last part is its name: not "net/" or ".".
@@ -46,6 +47,8 @@ inline fs::path output_path(const fs::path& input, OutputName output, std::strin
     if (!output.directory.empty() || !output.name.empty()) {
       throw OptionError("give either an output path, or a directory and a name");
     }
+    if (output.exact.filename() == "." && output.exact.has_parent_path())
+      output.exact.remove_filename();
     if (suffix.empty()) return with_own_name(output.exact);
     if (output.exact.has_filename() && !fs::is_directory(output.exact)) return output.exact;
     output.directory = output.exact;

@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "uniquant/adapters/adapter.hpp"
+#include "uniquant/adapters/name_words.hpp"
 #include "uniquant/calibration.hpp"
 #include "uniquant/container/manifest.hpp"
-#include "uniquant/io/words.hpp"
 #include "uniquant/model/pipeline.hpp"
 #include "uniquant/model/settings.hpp"
 

@@ -2,7 +2,6 @@
 
 // What to tell a user whose file no adapter recognises.
 
-#include <set>
 #include <string>
 
 #include "uniquant/adapters/shard_index.hpp"

@@ -77,7 +77,7 @@ class Shape {
   /// The product of the extents of the axes [first, last).
   [[nodiscard]] std::size_t count(std::size_t first, std::size_t last) const noexcept {
     std::size_t product = 1;
-    for (; first < last; ++first) product *= extents_[first];
+    for (; first < last; ++first) product *= (*this)[first];
     return product;
   }
 

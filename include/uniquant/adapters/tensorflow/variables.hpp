@@ -12,8 +12,8 @@
 #include <string_view>
 #include <vector>
 
+#include "uniquant/adapters/name_words.hpp"
 #include "uniquant/adapters/tensorflow/bundle.hpp"
-#include "uniquant/io/words.hpp"
 
 namespace uniquant::detail::tensorflow {
 

@@ -5,7 +5,6 @@
 #include <array>
 #include <cstdint>
 #include <numeric>
-#include <optional>
 #include <vector>
 
 #include "uniquant/codecs/trees/fields.hpp"

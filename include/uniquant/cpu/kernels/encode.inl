@@ -27,6 +27,12 @@ constexpr Quotient usual_quotient(const F& format) {
   return format.scale_type == ScalarType::Float32 ? Quotient::Corrected : Quotient::Split;
 }
 
+/// One of two ways, of which the compiler knows both.
+template <AnyFormat F>
+Quotient quotient_for(const F& format, const Encoders& encoders) {
+  return encoders.quotient == Quotient::Divided ? Quotient::Divided : usual_quotient(format);
+}
+
 /// Run-time formats add an offset of zero, which costs less than asking for the scheme.
 template <AnyFormat F>
 inline constexpr bool adds_offset =
@@ -112,8 +118,7 @@ template <AnyFormat F>
                                    const Lookahead& start_ahead, std::uint8_t* codes) {
   const F format = format_as<F>(spec);
   Lookahead ahead = start_ahead.from(0);
-  const Quotient way =
-      encoders.quotient == Quotient::Divided ? Quotient::Divided : usual_quotient(format);
+  const Quotient way = quotient_for(format, encoders);
   const std::size_t packs = bounds.packs;
   const std::size_t width = bounds.start(packs);
   const auto encode = [&](Quotient own_way, std::size_t pack, std::size_t i, std::size_t length) {
@@ -153,8 +158,7 @@ template <AnyFormat F>
                                      const Lookahead& start_ahead, MutableRows codes) {
   const Lookahead ahead = start_ahead.from(0);
   const F format = format_as<F>(spec);
-  const Quotient way =
-      encoders.quotient == Quotient::Divided ? Quotient::Divided : usual_quotient(format);
+  const Quotient way = quotient_for(format, encoders);
   const std::size_t rows = band.rows;
   const auto encode = [&]<std::size_t Vectors>(std::size_t column) {
     std::array<Encoder, Vectors> held;  // NOLINT(*-member-init)
