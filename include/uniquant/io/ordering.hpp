@@ -24,8 +24,9 @@ inline Indices indices_below(std::size_t count) {
 [[gnu::noinline]] inline Indices sorted_indices(
     std::size_t count, const std::function<bool(std::size_t, std::size_t)>& less) {
   Indices indices = indices_below(count);
-  std::stable_sort(indices.begin(), indices.end(),
-                   [&](std::size_t a, std::size_t b) { return less(a, b); });
+  // Stable, without std::stable_sort, of which clang 19 warns in GCC 12's library.
+  std::sort(indices.begin(), indices.end(),
+            [&](std::size_t a, std::size_t b) { return a < b ? !less(b, a) : less(a, b); });
   return indices;
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "uniquant/cpu/tiling.hpp"
 #include "uniquant/tensor/quantized.hpp"
 #include "uniquant/value/activations.hpp"
 
