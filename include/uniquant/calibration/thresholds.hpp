@@ -11,6 +11,7 @@
 
 #include "uniquant/calibration/histogram.hpp"
 #include "uniquant/config/types.hpp"
+#include "uniquant/pack/layout.hpp"
 
 namespace uniquant {
 

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <protozero/varint.hpp>
 #include <string>
 #include <string_view>
