@@ -6,6 +6,7 @@ venv=$build/venv
 
 cli_packages=(g++ cmake ninja-build libeigen3-dev libhdf5-dev libarchive-dev rapidjson-dev
   libxxhash-dev libsnappy-dev libprotozero-dev libisal-dev libcli11-dev)
+test_packages=(doctest-dev libxtensor-dev libsimde-dev zlib1g-dev locales python3-pytest)
 
 # Installs those of the named Debian or Ubuntu packages that are missing.
 need_packages() {

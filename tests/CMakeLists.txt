@@ -61,7 +61,8 @@ if(TARGET uniquant::model)
   # same code optimized.
   set(sources model/model_test.cpp model/tensorflow_test.cpp model/layers_test.cpp model/threads_test.cpp)
   uniquant_test(model "${sources}" LINKS uniquant::model FLAGS -O0)
-  set_target_properties(test_model PROPERTIES UNITY_BUILD ON)
+  set_target_properties(test_model PROPERTIES UNITY_BUILD ON
+    UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
   if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
     add_test(NAME threads COMMAND test_model --source-file=*threads_test.cpp)
     add_custom_target(test_threads DEPENDS test_model)
@@ -84,6 +85,12 @@ if(TARGET uniquant::model)
     target_link_options(fuzz PRIVATE ${sanitizers})
     target_compile_definitions(fuzz PRIVATE FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION _GLIBCXX_ASSERTIONS)
   endif()
+endif()
+
+if(TARGET uniquant::model)  # only so that clang-tidy knows how the packages' consumer is compiled
+  uniquant_objects(consumer LINKS uniquant::model
+    SOURCES ../test_package/model.cpp ../test_package/tensors.cpp ../test_package/tuned.cpp)
+  set_target_properties(consumer PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 
 add_subdirectory(cuda)

@@ -109,12 +109,12 @@ void run(const std::string& name, const Problem& problem) {
     }
   }
   std::printf("| %s |", name.c_str());
-  const auto print = [](const char* format, double value) {
-    std::printf(value == skipped ? " skipped |" : format, value);
+  const auto print = [](int decimals, double value) {
+    value == skipped ? std::printf(" skipped |") : std::printf(" %.*f |", decimals, value);
   };
-  for (std::size_t i = 0; i < 3; ++i) print(" %.1f |", best[i]);
+  for (std::size_t i = 0; i < 3; ++i) print(1, best[i]);
   for (const double rival : {std::min(best[1], best[2]), best[3], best[4]}) {
-    print(" %.2f |", rival / best[0]);
+    print(2, rival / best[0]);
   }
   std::printf("\n");
   std::fflush(stdout);

@@ -99,8 +99,9 @@ class Linear {
 
   static detail::linear::MatrixShape shape_of(const QuantizedBase& weights) {
     const Shape& shape = weights.shape();
-    if (shape.rank() != 2)
+    if (shape.rank() != 2) {
       throw OptionError("a layer's weights are a matrix, not the shape ", shape);
+    }
     return {shape[0], shape[1], weights.order()};
   }
 

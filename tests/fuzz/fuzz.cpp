@@ -33,8 +33,9 @@ std::vector<Part> parts_of(std::string_view input) {
     std::string_view part = input.substr(mark.size(), input.find(mark, 1) - mark.size());
     input.remove_prefix(mark.size() + part.size());
     const std::string name(part.substr(0, part.find('\n')));
-    if (!uq::detail::stays_inside(name) || name.size() == part.size() || name.size() > 99)
+    if (!uq::detail::stays_inside(name) || name.size() == part.size() || name.size() > 99) {
       return {};
+    }
     parts.push_back({name, part.substr(name.size() + 1)});
   }
   return parts;
@@ -97,8 +98,9 @@ void decode_chunk(const std::vector<Part>& parts) {
   info.dtype = json["dtype"].string();
   info.element_size = json["element_size"].count();
   info.shape = {json["count"].count()};
-  if (parts.size() != 3 || !uq::detail::has_sane_size(info) || info.size_bytes() > most_bytes)
+  if (parts.size() != 3 || !uq::detail::has_sane_size(info) || info.size_bytes() > most_bytes) {
     return;
+  }
   const auto codec = uq::detail::read_codec(json["codec"], info, bytes_of(parts[1].bytes));
   const uq::detail::Run run{0, info.count()};
   const std::vector<std::uint8_t> chunk(parts[2].bytes.begin(), parts[2].bytes.end());

@@ -26,8 +26,9 @@ void check_layer(const uq::Model& model, const std::string& name, const std::str
     weights = test::RowMatrix::Map(values.data(), layer.outputs(), layer.inputs());
   }
   VectorXf added = VectorXf::Zero(layer.outputs());
-  if (!bias.empty())
+  if (!bias.empty()) {
     model.read(bias, std::span(added.data(), static_cast<std::size_t>(added.size())));
+  }
   test::Reference reference(weights, added);
   reference.widths.setConstant(2 * reference.weights.cwiseAbs().maxCoeff());
   const MatrixXf x = test::normal_matrix(layer.inputs(), 3);
@@ -121,8 +122,9 @@ TEST_CASE("rows are those of the whole table, in every codec") {
       // Row 1702 lies across two chunks of floats.
       const std::vector<Eigen::Index> rows{5, 0, table.rows() - 1, 5, 6, 1702 % table.rows()};
       const MatrixXf found = table.lookup(rows);
-      for (Eigen::Index i = 0; const Eigen::Index row : rows)
+      for (Eigen::Index i = 0; const Eigen::Index row : rows) {
         CHECK((found.col(i++) == all.col(row)));
+      }
       CHECK((table.lookup(7U) == all.col(7)));
       Eigen::MatrixXd wide = Eigen::MatrixXd::Zero(table.width() + 2, 6);
       table.lookup_into(rows, wide.topRows(table.width()));

@@ -29,8 +29,9 @@ inline bool is_checkpoint_data_suffix(const std::string& suffix) {
 }
 
 inline void check_utf8(const fs::path& path, const std::string& stored_name) {
-  if (valid_utf8(stored_name) != stored_name)
+  if (valid_utf8(stored_name) != stored_name) {
     throw file_error(path, "has a name that is not UTF-8");
+  }
 }
 
 /// Opens a file that a model needs. `what` is for the error: "the shard".
@@ -68,7 +69,8 @@ inline void refuse_links(const fs::path& folder, const fs::path& path) {
   };
   fs::path reached = folder;
   for (const fs::path& part : path.lexically_relative(folder)) {
-    if (fs::is_symlink(reached /= part) && !is_cached(reached)) {
+    reached /= part;
+    if (fs::is_symlink(reached) && !is_cached(reached)) {
       throw file_error(reached,
                        "is a link, which could lead out of the model; replace it with a copy");
     }

@@ -65,8 +65,9 @@ class Container {
   [[nodiscard]] const Region& payload() const noexcept { return payload_; }
 
   void check(const StoredTensor& tensor, const Chunk& chunk, ByteSpan bytes) const {
-    if (!checksums_match(checksum(bytes), chunk.checksum))
+    if (!checksums_match(checksum(bytes), chunk.checksum)) {
       throw damaged(tensor, "its checksum is wrong");
+    }
   }
 
   /// Reads a chunk and checks it.
@@ -84,8 +85,9 @@ class Container {
     const Run part{first, std::min(run.first + run.count, wanted.first + wanted.count) - first};
     std::uint8_t* const to = elements + (first - wanted.first) * size_of(type);
     naming(tensor, [&] {
-      if (part.count < run.count)
+      if (part.count < run.count) {
         return tensor.codec->decode_part(run, bytes, part, type, options, to);
+      }
       tensor.codec->decode(run, bytes, type, options, Device(), to);
     });
   }

@@ -17,8 +17,9 @@ class Mapping {
       : lead_(region.offset % static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE))),
         size_(region.size) {
     if (size_ == 0) return;
-    if (region.file->size() < region.offset + size_)
+    if (region.file->size() < region.offset + size_) {
       throw file_error(region.file->path(), "is cut off");
+    }
     address_ = ::mmap(nullptr, lead_ + size_, PROT_READ, MAP_PRIVATE, region.file->descriptor(),
                       static_cast<off_t>(region.offset - lead_));
     if (address_ == MAP_FAILED) throw system_error(region.file->path(), "read");

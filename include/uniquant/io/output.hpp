@@ -151,10 +151,12 @@ class Output {
 
   static void check_subfolder(const fs::path& folder) {
     const fs::file_status status = status_of_link(folder);
-    if (fs::is_symlink(status))
+    if (fs::is_symlink(status)) {
       throw file_error(folder, "is a link, which would lead out of the output folder");
-    if (fs::exists(status) && ::access(folder.c_str(), W_OK) != 0)
+    }
+    if (fs::exists(status) && ::access(folder.c_str(), W_OK) != 0) {
       throw system_error(folder, "write");
+    }
   }
 
   void create_folders(const fs::path& folder) {
@@ -220,8 +222,9 @@ class Output {
     if (entry == fs::end(entry)) return false;
     for (; entry != fs::end(entry); entry.increment(changed)) {
       if (entry->is_symlink(changed) ||
-          !replaced_.contains(entry->path().lexically_relative(target_)))
+          !replaced_.contains(entry->path().lexically_relative(target_))) {
         return false;
+      }
     }
     return !changed;
   }
@@ -236,12 +239,13 @@ class Output {
       const fs::file_status earlier = status_of(target_ / name);
       if (fs::is_directory(earlier)) fs::permissions(folder / name, earlier.permissions());
     }
-    if (::renameat2(AT_FDCWD, folder.c_str(), AT_FDCWD, target_.c_str(), RENAME_EXCHANGE) != 0)
+    if (::renameat2(AT_FDCWD, folder.c_str(), AT_FDCWD, target_.c_str(), RENAME_EXCHANGE) != 0) {
       return false;
+    }
     sync_folder(folder_of(target_));
     // By name, so that a file which has just arrived is not lost.
-    for (auto name = replaced_.rbegin(); name != replaced_.rend(); ++name)
-      std::remove((folder / *name).c_str());
+    std::for_each(replaced_.rbegin(), replaced_.rend(),
+                  [&](const fs::path& name) { std::remove((folder / name).c_str()); });
     ::rmdir(folder.c_str());
     ::rmdir(std::exchange(stage_, {}).c_str());
     return true;

@@ -142,8 +142,9 @@ class Panels {
     const std::size_t lane = row % panel_rows;
     const bool is_narrow = view_.type == ScalarType::BFloat16;
     own.set(first + (is_narrow ? lane % 16 * 2 + lane / 16 : lane), parameters);
-    if (!zero_points_.empty())
+    if (!zero_points_.empty()) {
       zero_points_[first + lane] = static_cast<std::uint8_t>(parameters.zero_point);
+    }
   }
 
   /// Writes one row's words of a block.

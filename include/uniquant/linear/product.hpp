@@ -135,8 +135,9 @@ class Product {
                 .start = start_.data() + first_row};
       do {
         pass.blocks = std::min(room / count, blocks_.count() - pass.first_block);
-        if (!Stager(kernels_, blocks_, rounding_).stage(x, column, pass, staged.data()))
+        if (!Stager(kernels_, blocks_, rounding_).stage(x, column, pass, staged.data())) {
           return false;
+        }
         multiply(pass);
         pass.start = nullptr;
         pass.first_block += pass.blocks;

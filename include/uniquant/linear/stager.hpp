@@ -101,8 +101,9 @@ class Stager {
         gather(x, run.column, run.block, padded.data() + i * block_inputs);
         ++(run.along_blocks ? run.block : run.column);
       }
-      if (!stage_blocks({padded.bytes(), sizeof(FloatBlock)}, count, to + done * stride))
+      if (!stage_blocks({padded.bytes(), sizeof(FloatBlock)}, count, to + done * stride)) {
         return false;
+      }
     }
     return true;
   }

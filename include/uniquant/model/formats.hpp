@@ -50,8 +50,9 @@ class ModelFormats {
     if (detail::is_lfs_pointer(file)) throw detail::file_error(path, detail::lfs_advice);
     for (const detail::Adapter& adapter : adapters_) {
       if (adapter.migrate == nullptr) continue;
-      if (const auto content = adapter.migrate(file))
+      if (const auto content = adapter.migrate(file)) {
         return {detail::Container(file, *content), options};
+      }
     }
     return {detail::Container(file), options};
   }

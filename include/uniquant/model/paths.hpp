@@ -18,8 +18,9 @@ inline std::string without_suffix(const std::string& name, std::span<const Adapt
     for (const std::string_view suffix :
          {std::string_view(".uniq"), adapter.suffix, adapter.other_suffix,
           adapter.source_suffixes[0], adapter.source_suffixes[1]}) {
-      if (name.size() > suffix.size() && has_suffix(name, suffix))
+      if (name.size() > suffix.size() && has_suffix(name, suffix)) {
         longest = std::max(longest, suffix.size());
+      }
     }
   }
   if (longest != 0) return name.substr(0, name.size() - longest);
@@ -47,8 +48,9 @@ inline fs::path output_path(const fs::path& input, OutputName output, std::strin
     if (!output.directory.empty() || !output.name.empty()) {
       throw OptionError("give either an output path, or a directory and a name");
     }
-    if (output.exact.filename() == "." && output.exact.has_parent_path())
+    if (output.exact.filename() == "." && output.exact.has_parent_path()) {
       output.exact.remove_filename();
+    }
     if (suffix.empty()) return with_own_name(output.exact);
     if (output.exact.has_filename() && !fs::is_directory(output.exact)) return output.exact;
     output.directory = output.exact;

@@ -22,7 +22,8 @@ struct ErrorStats {
 
   /// Signal to quantization noise in decibels; infinite if nothing changed.
   [[nodiscard]] double sqnr() const noexcept {
-    return error_energy == 0 ? detail::infinity : 10 * std::log10(signal_energy / error_energy);
+    if (error_energy == 0) return static_cast<double>(detail::infinity);
+    return 10 * std::log10(signal_energy / error_energy);
   }
 
   ErrorStats& operator+=(const ErrorStats& other) noexcept {

@@ -76,8 +76,8 @@ template <class Method>
                                                  Floats* sums) {
   constexpr std::size_t steps = linear::block_inputs / linear::step_inputs;
   const std::size_t columns = pass.y.count;
-  std::array<Tile<typename Method::Cell, Method::step_cells>, steps>
-      cells;  // NOLINT(*-member-init)
+  using Step = Tile<typename Method::Cell, Method::step_cells>;
+  std::array<Step, steps> cells;  // NOLINT(*-member-init)
   const auto cell_at = [&](std::size_t step, std::size_t k, std::size_t v) {
     return cells[step][k * panel_vectors + v];
   };
