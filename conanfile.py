@@ -1,6 +1,7 @@
 """The Conan 2 recipe. Each option brings a component and its dependencies."""
 
 from pathlib import Path
+from typing import Any
 
 from conan import ConanFile
 from conan.tools.build import check_min_cppstd
@@ -38,11 +39,12 @@ class Uniquant(ConanFile):
     description = "Header-only C++20 quantization for CPUs and CUDA, and small files for models"
     license = "MIT"
     package_type = "header-library"
-    settings = ("os", "compiler")
+    # Conan replaces these two with objects of its own.
+    settings: Any = ("os", "compiler")
+    options: Any = dict.fromkeys(NEEDS, (True, False))
+    default_options = dict.fromkeys(NEEDS, False)
     exports_sources = ("include/*", "LICENSE")
     no_copy_source = True
-    options = dict.fromkeys(NEEDS, (True, False))
-    default_options = dict.fromkeys(NEEDS, False)
 
     def _packages(self) -> set[str]:
         return {"eigen"}.union(*(NEEDS[name] for name in NEEDS if self.options.get_safe(name)))
