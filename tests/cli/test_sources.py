@@ -23,7 +23,7 @@ def test_every_codec_and_adapter_has_a_golden_file(cli, root):
     stored = {tensor["codec"] for report in reports for tensor in report["tensors"]}
     assert stored == set(re.findall(r'string_view id = "(.+?)"', codecs))
     adapters = "".join(path.read_text() for path in library.glob("adapters/*.hpp"))
-    formats = re.findall(r'(?:adapter\{|  \{|>\(|_format = )"([a-z5-]+)"[,;]', adapters)
+    formats = re.findall(r'(?:adapter\{\s*|  \{|>\(|_format = )"([a-z5-]+)"[,;]', adapters)
     assert {report["format"] for report in reports} == set(formats)
 
 
