@@ -80,20 +80,18 @@ namespace detail {
 
 /// The format that a call asks for, given the one that its tensor has so far.
 template <AnyFormat F>
-inline FormatSpec requested_format(FormatSpec format,
-                                   const std::optional<std::int64_t>& pack_size) {
-  if (!pack_size && format.pack_size != Dynamic) return format;
+FormatSpec requested_format(const FormatSpec& format,
+                            const std::optional<std::int64_t>& pack_size) {
   if constexpr (StaticFormat<F>) {
     if (F::pack_size != Dynamic && pack_size.value_or(F::pack_size) != F::pack_size) {
       throw OptionError("this format's pack size is ", format.pack_size,
                         "; to choose one at run time, use uniquant::Dynamic");
     }
   }
-  if (!pack_size) {
+  if (!pack_size && format.pack_size == Dynamic) {
     throw OptionError("a Dynamic format needs the option pack_size");
   }
-  format.pack_size = *pack_size;
-  return format;
+  return {format.bits, pack_size.value_or(format.pack_size), format.scale_type, format.scheme};
 }
 
 /// Throws an OptionError unless `F` can stand for `format`.

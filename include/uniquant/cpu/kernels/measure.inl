@@ -42,18 +42,25 @@ template <AnyFormat F>
   Lookahead ahead = start_ahead.from(0);
   std::size_t first = 0;
   if_fixed_size<F>(bounds, [&](auto size) {
-    for (; size <= block && first + lanes <= packs; first += lanes) {
+    const auto measure_next = [&](std::size_t count) {
       std::array<Ints, lanes> low;   // NOLINT(*-member-init)
       std::array<Ints, lanes> high;  // NOLINT(*-member-init)
 #pragma GCC unroll 16
       for (std::size_t lane = 0; lane < lanes; ++lane) {
         const std::size_t start = (first + lane) * size;
-        const Extent extent = measure_run(values + start * sizeof(float), size, ahead);
+        const Extent extent = lane < count
+                                  ? measure_run(values + start * sizeof(float), size, ahead)
+                                  : extent_of(splat(0.0F));
         ahead = ahead.from(size);
         low[lane] = extent.low;
         high[lane] = extent.high;
       }
       store_extent(extents, first, {reduce_each<max_unsigned>(low), reduce_each<max>(high)});
+      first += lanes;
+    };
+    if constexpr (decltype(size)::value <= block) {
+      while (first + lanes <= packs) measure_next(lanes);
+      if (first < packs) measure_next(packs - first);
     }
   });
   for (; first < packs; first += lanes) {
