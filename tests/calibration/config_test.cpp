@@ -73,3 +73,10 @@ TEST_CASE("precisions are printed and parsed") {
   CHECK(uq::parse_precision("int8") == INT8);
   CHECK_ERROR(uq::OptionError, uq::parse_precision("FP8"), "FP32, FP16, INT8, Mixed");
 }
+
+TEST_CASE("a name in another encoding is refused, and not changed") {
+  for (const char* json :
+       {"{\"skip_layers\": [\"t\xeate\"]}", R"({"overrides": [{"layer": "\udc00"}]})"}) {
+    CHECK_ERROR(uq::OptionError, uq::config_from_json(json), "not UTF-8");
+  }
+}

@@ -115,10 +115,17 @@ inline QuantizationType read_type(Json json) {
   return enumerator_named(json.string(), QuantizationType::Dynamic, "qtype");
 }
 
+inline std::string read_layer_name(Json json) {
+  std::string name = json.string();
+  if (valid_utf8(name) != name)
+    throw OptionError("the name ", quote(name), " is not UTF-8; save the file in that");
+  return name;
+}
+
 inline LayerOverride read_override(Json json) {
   const std::vector<Json> fields =
       fields_of(json, {"layer", "qtype", "granularity", "calibration"});
-  LayerOverride change{fields[0].string()};
+  LayerOverride change{read_layer_name(fields[0])};
   if (fields[1].exists()) change.qtype = read_type(fields[1]);
   if (fields[2].exists()) change.granularity = read_granularity(fields[2]);
   if (fields[3].exists()) change.calibration = read_calibration(fields[3]);
@@ -145,7 +152,7 @@ inline QuantizationConfig read_config(Json json, QuantizationConfig config) {
     };
   };
   const auto flag = [](Json value) { return value.flag(); };
-  const auto names = list_of([](Json value) { return value.string(); });
+  const auto names = list_of(read_layer_name);
   next(config.qtype, read_type);
   next(config.granularity, read_granularity);
   next(config.scheme,
