@@ -117,8 +117,9 @@ inline QuantizationType read_type(Json json) {
 
 inline std::string read_layer_name(Json json) {
   std::string name = json.string();
-  if (valid_utf8(name) != name)
+  if (valid_utf8(name) != name) {
     throw OptionError("the name ", quote(name), " is not UTF-8; save the file in that");
+  }
   return name;
 }
 
